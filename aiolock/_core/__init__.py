@@ -1,0 +1,1 @@
+"""Waiting, renewal, loss and cancellation. Nothing here imports redis."""

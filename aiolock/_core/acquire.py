@@ -1,0 +1,135 @@
+"""The one acquire loop, and re-entry."""
+
+import asyncio
+import weakref
+from contextvars import ContextVar
+from math import inf
+from time import monotonic
+from typing import Any
+
+from .._errors import LockError, LockUnavailableError, unavailable
+from .._options import Options
+from .claim import Busy, Claim, Granted
+from .cleanup import GRACE, finish
+from .grant import Grant, safe_until
+from .hold import Hold
+from .line import Line, Waiter
+from .runtime import Runtime
+
+UNLIMITED_WAIT_ANSWER = 4.5  # how long Redis has to answer where `wait` sets no limit
+STALE_GRANTS = 3
+
+# The task that last took a lock in this context, and the one before it. A child task inherits the value.
+_takers: ContextVar[tuple[weakref.ref[asyncio.Task[Any]], ...]] = ContextVar("aiolock_takers", default=())
+
+
+def calling_task() -> asyncio.Task[Any] | None:
+    """The current task, noted so that the tasks it spawns can tell when they wait for it."""
+    try:
+        task = asyncio.current_task()
+    except RuntimeError:  # as in asyncio.run(lock.acquire())
+        return None
+    takers = _takers.get()
+    if task is not None and not (takers and takers[0]() is task):
+        _takers.set((weakref.ref(task), *takers[:1]))
+    return task
+
+
+async def enter(runtime: Runtime, claim: Claim, options: Options, hold: Hold, until: float) -> Busy | None:
+    """Add the claim's name to `hold`, or say why not. After an error, the caller lets go of `hold`."""
+    if claim.key in runtime.grants and (grant := _reenterable(runtime, claim, options)):
+        hold._add(grant)
+        await hold._refresh([grant], None, _answer_limit(monotonic(), until))
+        return None
+    answer = await _wait_for_grant(runtime, claim, options, until)
+    if isinstance(answer, Busy):
+        return answer
+    hold._add(Grant(runtime, claim, options, answer))
+    return None
+
+
+def _reenterable(runtime: Runtime, claim: Claim, options: Options) -> Grant | None:
+    task = asyncio.current_task()
+    for grant in runtime.grants[claim.key]:
+        if any(hold._task is task and hold._reenters(options.reentry) for hold in grant.holds):
+            return grant
+    return None
+
+
+def _answer_limit(now: float, until: float) -> float:
+    return now + UNLIMITED_WAIT_ANSWER if until == inf else max(now, until) + GRACE
+
+
+async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, until: float) -> Granted | Busy:
+    ttl = min(options.lease, options.max_hold)
+    waiter = Waiter(claim.owner)
+    # Join before asking, if anybody listens: our turn may be announced ahead of the reply that queues us.
+    if line := runtime.lines.get(claim.key):
+        line.join(waiter)
+    queued = granted = False
+    stale_grants = 0
+    try:
+        while True:
+            now = monotonic()
+            last = now >= until
+            limit = _answer_limit(now, until)
+            waiter.round = line.round if line else 0
+            answer = await claim.attempt(ttl, last, limit)
+
+            if isinstance(answer, LockError):
+                if not (queued and isinstance(answer, LockUnavailableError) and monotonic() < until):
+                    raise answer
+                assert line is not None
+                line.behind = True
+                line.poll()
+                await waiter.sleep(until)
+                continue
+
+            if line and (line.behind or (answer.skipped and waiter.round == line.round)):
+                line.wake_all()
+            if isinstance(answer, Granted):
+                if granted := monotonic() < safe_until(answer.sent, ttl):
+                    return answer
+                stale_grants += 1
+                if stale_grants == STALE_GRANTS or monotonic() > until + GRACE:
+                    raise unavailable(claim.key[1], TimeoutError("its replies take longer than the lease"))
+            elif last:
+                return answer
+            else:
+                if line is None:
+                    line = runtime.line(claim.key)
+                    line.join(waiter)
+                if not queued:
+                    queued = True
+                    _warn_of_deadlock(runtime, claim, line)
+                waiter.ticket = answer.ticket
+                line.polling = not claim.listen(line)
+                line.look_in(answer.look_in)
+                if waiter.round != line.round:
+                    waiter.wake()
+                await waiter.sleep(until)
+    except GeneratorExit:  # the loop is gone, and nothing can be awaited
+        raise
+    except BaseException:
+        undone = claim.withdraw(monotonic() + GRACE)
+        # If Redis has used up the caller's time, the undo goes on without the caller.
+        if undone is not None and monotonic() < limit:
+            await finish([undone])
+        raise
+    finally:
+        if line:
+            line.leave(waiter)
+            # After a grant the subscription stays for a moment, since a contended name is soon wanted again.
+            if not granted and not line.waiters and runtime.lines.get(claim.key) is line:
+                runtime.close_line(claim.key)
+
+
+def _warn_of_deadlock(runtime: Runtime, claim: Claim, line: Line) -> None:
+    if grants := runtime.grants.get(claim.key):
+        kin = {asyncio.current_task(), *(taker() for taker in _takers.get())}
+        if any(hold._task in kin for grant in grants for hold in grant.holds):
+            line.warn_once(
+                "waiting for lock %r, which this task or the task that spawned it holds; "
+                "that is a deadlock unless another task releases it",
+                claim.key[1],
+            )

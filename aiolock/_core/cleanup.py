@@ -1,0 +1,41 @@
+"""Clean-up that a cancellation waits for."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import anyio
+
+T = TypeVar("T")
+
+# Callers are promised 2 s; the rest is slack for coarse timers and a busy loop.
+GRACE = 1.5
+
+
+class Uninterruptible(asyncio.Future[T]):
+    """A future that defers cancellation.
+
+    When the future that a task awaits refuses to be cancelled, asyncio keeps the request and raises it in the
+    task once the future is done. So there is no CancelledError to catch, and none to swallow.
+    """
+
+    __slots__ = ()
+
+    def cancel(self, msg: Any = None) -> bool:
+        return False
+
+
+async def finish(futures: Sequence[asyncio.Future[Any]]) -> None:
+    """Wait for all of `futures`, whatever cancels this task meanwhile."""
+    if len(futures) == 1 and isinstance(futures[0], Uninterruptible):
+        done = futures[0]
+    else:
+        done = Uninterruptible()
+        asyncio.gather(*futures).add_done_callback(done.set_result)
+    task = asyncio.current_task()
+    if task is not None and task.cancelling():
+        # A cancelled anyio scope would spin, and put its own exception in place of the one under way.
+        with anyio.CancelScope(shield=True):
+            await done
+    else:
+        await done

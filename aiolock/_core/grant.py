@@ -1,0 +1,170 @@
+"""One name as Redis granted it: its deadline, its renewal and its loss. Re-entries share a grant."""
+
+from __future__ import annotations
+
+import logging
+from asyncio import Future
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from .._errors import LockUnavailableError
+from .._options import Options
+from .claim import Claim, Confirmation, Granted
+from .cleanup import GRACE
+from .runtime import Runtime
+
+if TYPE_CHECKING:
+    from .hold import Hold
+
+log = logging.getLogger("aiolock")
+
+GONE = "Redis no longer has it (force release, eviction, failover or restart)"
+
+
+def safe_until(sent: float, ttl: float) -> float:
+    """How long a TTL can be trusted: less 1% for clock drift, and a little for rounding and late timers."""
+    return sent + ttl * 0.99 - min(ttl * 0.05, 0.02) - 0.001
+
+
+class Grant:
+    __slots__ = (
+        "_abandoned",
+        "_cap",
+        "_failure",
+        "_loss",
+        "_renews",
+        "appointment",
+        "claim",
+        "deadline",
+        "fence",
+        "holds",
+        "options",
+        "runtime",
+    )
+
+    def __init__(self, runtime: Runtime, claim: Claim, options: Options, granted: Granted) -> None:
+        self.runtime = runtime
+        self.claim = claim
+        self.options = options
+        self.fence = granted.fence
+        self.holds: list[Hold] = []
+        self.appointment = 0
+        self.deadline = safe_until(granted.sent, min(options.lease, options.max_hold))
+        self._cap = granted.sent + options.max_hold
+        self._renews = options.renew
+        self._abandoned = False
+        self._loss: str | None = None
+        self._failure: LockUnavailableError | None = None
+        runtime.grants.setdefault(claim.key, []).append(self)
+        self._plan(granted.sent + options.lease / 3)
+
+    def loss(self) -> str | None:
+        """Why the grant is lost, if it is. Reads the clock, so it is right even while the loop is blocked."""
+        if self._loss is not None or monotonic() < self.deadline:
+            return self._loss
+        if self._abandoned:
+            return "its owner ended without releasing it"
+        if self._cap - self.deadline < 0.022 + self.options.lease * 0.01:
+            return f"it reached max_hold ({self.options.max_hold:g} s)"
+        if not self._renews:
+            return "its fixed lease ran out"
+        if self._failure is not None:
+            return f"it could not be renewed in time ({self._failure.__cause__})"
+        return "it was not renewed in time (Redis was silent, or the event loop was blocked)"
+
+    def refresh(self, ttl: float, limit: float) -> Future[Confirmation]:
+        """Raise the time left to `ttl`, within max_hold. The answer takes effect whether or not it's awaited."""
+        ttl = max(0, min(ttl, self._cap - monotonic()))
+        reply = self.claim.renew(ttl, len(self.holds), limit)
+        reply.add_done_callback(lambda _: self._refreshed(reply, ttl))
+        return reply
+
+    def leave(self, hold: Hold) -> Future[Confirmation] | None:
+        """End one entry; the last one releases the name. Returns the reply, if it is worth waiting for."""
+        loss = self.loss()
+        if loss is not None:
+            self.lose(loss)
+        self.holds.remove(hold)
+        if self.holds:
+            self._unlist_if_over()
+            return None if loss else self.refresh(0, monotonic() + GRACE)
+        self.runtime.watchdog.forget(self)
+        self._unlist()
+        reply = self.claim.release(monotonic() + GRACE)
+        return None if loss else reply
+
+    def lose(self, why: str) -> None:
+        if self._loss is not None:
+            return
+        self._loss = why
+        self.runtime.watchdog.forget(self)
+        if not self._abandoned:
+            log.warning("lock %r was lost: %s", self.claim.key[1], why)
+        for hold in self.holds:
+            hold._announce_loss(self.options.cancel_on_loss)
+        self._unlist_if_over()
+
+    def tend(self) -> None:
+        """The watchdog's visit."""
+        if loss := self.loss():
+            self.lose(loss)
+            return
+        if all(hold._owner_failed() for hold in self.holds):
+            self._abandon()
+        elif self._renews:
+            self.refresh(self.options.lease, self.deadline)
+        self.runtime.watchdog.watch(self, self.deadline)
+
+    def _plan(self, renew_at: float) -> None:
+        self.runtime.watchdog.watch(self, min(renew_at, self.deadline) if self._renews else self.deadline)
+
+    def _refreshed(self, reply: Future[Confirmation], ttl: float) -> None:
+        if reply.cancelled() or not self.holds:
+            return
+        answer = reply.result()
+        if loss := self.loss():  # a late answer revives nothing
+            self.lose(loss)
+        elif answer is None:
+            self.lose(GONE)
+        elif not ttl:
+            return
+        elif isinstance(answer, LockUnavailableError):
+            if self._failure is None:
+                log.info("renewal failed and will be retried: %s", answer)
+            self._failure = answer
+            self._plan(monotonic() + min(self.options.lease / 20, 0.25))
+        else:
+            self._failure = None
+            self.deadline = max(self.deadline, min(safe_until(answer, ttl), self._cap))
+            self._plan(answer + min(self.options.lease, max(ttl, self.deadline - answer)) / 3)
+
+    def _abandon(self) -> None:
+        if not self._abandoned:
+            self._abandoned = True
+            self._renews = False
+            task = self.holds[0]._task
+            assert task is not None
+            log.warning(
+                "task %r ended without releasing lock %r; its lease will run out",
+                task.get_name(),
+                self.claim.key[1],
+                exc_info=None if task.cancelled() else task.exception(),  # asyncio won't report it now
+            )
+
+    def _unlist_if_over(self, _: object = None) -> None:
+        # A lost grant stays listed only while a task could still try to re-enter it.
+        if self._loss is None:
+            return
+        for hold in self.holds:
+            if hold._task is not None and not hold._task.done() and hold._reenters(self.options.reentry):
+                if not hold._scoped:
+                    hold._task.add_done_callback(self._unlist_if_over)
+                return
+        self._unlist()
+
+    def _unlist(self) -> None:
+        listed = self.runtime.grants.get(self.claim.key, [])
+        if self in listed:
+            listed.remove(self)
+            if not listed:
+                del self.runtime.grants[self.claim.key]

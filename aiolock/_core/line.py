@@ -1,0 +1,121 @@
+"""The tasks of one process that wait for one name. The queue that counts is in Redis."""
+
+import asyncio
+import logging
+from math import inf
+from operator import attrgetter
+from time import monotonic
+from typing import Protocol
+
+log = logging.getLogger("aiolock")
+
+LOOK_EVERY = 5.0  # covers lost messages and unanswered turns
+POLL_EVERY = 0.1
+
+
+class Feed(Protocol):
+    def drop(self, line: "Line") -> None: ...
+
+
+class Waiter:
+    __slots__ = ("_alarm", "_woken", "owner", "round", "ticket")
+
+    def __init__(self, owner: str) -> None:
+        self.owner = owner
+        self.ticket: float = inf
+        self.round = 0  # the line's, when this waiter last asked Redis
+        self._woken = False
+        self._alarm: asyncio.Future[None] | None = None
+
+    def wake(self) -> None:
+        self._woken = True
+        if self._alarm is not None and not self._alarm.done():
+            self._alarm.set_result(None)
+
+    async def sleep(self, until: float) -> None:
+        """Return when woken or at `until`. A wake-up that came while Redis was being asked counts."""
+        if not self._woken:
+            loop = asyncio.get_running_loop()
+            self._alarm = loop.create_future()
+            # Some loops round timers down to the millisecond.
+            timer = None if until == inf else loop.call_later(until - monotonic() + 0.001, self.wake)
+            try:
+                await self._alarm
+            finally:
+                if timer is not None:
+                    timer.cancel()
+        self._woken = False
+
+
+class Line:
+    """One timer and one set of subscriptions, however many tasks wait. The first waiter looks for all."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.waiters: dict[str, Waiter] = {}
+        self.feeds: set[Feed] = set()
+        self.polling = True
+        self.round = 0  # counts wake_all(), so that one mishap wakes everybody once
+        self.behind = False  # an attempt failed, so somebody may have missed a turn
+        self.used = True
+        self._loop = loop
+        self._timer: asyncio.TimerHandle | None = None
+        self._look_at = inf
+        self._warned: set[str] = set()
+
+    def join(self, waiter: Waiter) -> None:
+        self.waiters[waiter.owner] = waiter
+
+    def leave(self, waiter: Waiter) -> None:
+        del self.waiters[waiter.owner]
+        self.used = True
+        if self.polling:
+            self.look_in(0.01)
+
+    def wake(self, owner: str) -> None:
+        if waiter := self.waiters.get(owner):
+            waiter.wake()
+
+    def wake_all(self) -> None:
+        self.round += 1
+        self.behind = False
+        self._set_timer(LOOK_EVERY)
+        for waiter in self.waiters.values():
+            waiter.wake()
+
+    def look_in(self, seconds: float) -> None:
+        """Have the first waiter ask Redis in `seconds` at the latest."""
+        if not self.waiters:
+            return
+        seconds = min(seconds, POLL_EVERY if self.polling else LOOK_EVERY)
+        if seconds <= 0:
+            self._look()
+        elif monotonic() + seconds < self._look_at:
+            self._set_timer(seconds)
+
+    def poll(self) -> None:
+        """Messages may not arrive: poll until an answer from Redis says otherwise."""
+        self.polling = True
+        self.look_in(POLL_EVERY)
+
+    def warn_once(self, message: str, name: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            log.warning(message, name)
+
+    def close(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        while self.feeds:
+            self.feeds.pop().drop(self)
+
+    def _set_timer(self, seconds: float) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._look_at = monotonic() + seconds
+        self._timer = self._loop.call_later(seconds, self._look)
+
+    def _look(self) -> None:
+        self._look_at = inf
+        if self.waiters:
+            min(self.waiters.values(), key=attrgetter("ticket")).wake()
+            self.look_in(LOOK_EVERY)

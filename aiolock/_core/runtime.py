@@ -1,0 +1,137 @@
+"""What aiolock keeps for one event loop, and how it ends with that loop."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncGenerator, Coroutine
+from contextvars import Context
+from time import monotonic
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from .claim import Key
+from .cleanup import GRACE
+from .line import Line
+from .watchdog import Watchdog
+
+if TYPE_CHECKING:
+    from .grant import Grant
+
+T = TypeVar("T")
+
+SWEEP_EVERY = 1.0
+IDLE_SWEEPS = 5  # an unused session closes after this many
+
+
+class Session(Protocol):
+    def sweep(self) -> int:
+        """Do the periodic chores. Returns for how many sweeps there has been no request."""
+
+    def awaited(self) -> bool:
+        """Whether somebody may be waiting for a reply."""
+
+    def close(self) -> None: ...
+
+
+class Runtime:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self.sessions: dict[int, Any] = {}
+        self.grants: dict[Key, list[Grant]] = {}
+        self.lines: dict[Key, Line] = {}
+        self.watchdog = Watchdog(self.spawn)
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._sweeper: asyncio.TimerHandle | None = None
+        # A loop closes its async generators after its last task has ended: the only shutdown hook that it has.
+        self._shutdown_hook = self._until_shutdown()
+        with contextlib.suppress(StopIteration):
+            self._shutdown_hook.asend(None).send(None)
+
+    def spawn(self, job: Coroutine[Any, Any, T], name: str) -> asyncio.Task[T]:
+        # Not create_task(): a task factory could start it eagerly. Nor may it keep a caller's context alive.
+        task = asyncio.Task(job, loop=self.loop, name=f"aiolock {name}", context=Context())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def add_session(self, identity: int, session: Session) -> None:
+        self.sessions[identity] = session
+        self._sweep_later()
+
+    def line(self, key: Key) -> Line:
+        if key not in self.lines:
+            self.lines[key] = Line(self.loop)
+        return self.lines[key]
+
+    def close_line(self, key: Key) -> None:
+        self.lines.pop(key).close()
+
+    def _sweep_later(self) -> None:
+        if self._sweeper is None:
+            self._sweeper = self.loop.call_later(SWEEP_EVERY, self._sweep, context=Context())
+
+    def _sweep(self) -> None:
+        self._sweeper = None
+        for key, line in list(self.lines.items()):
+            if not line.waiters and not line.used:
+                self.close_line(key)
+            line.used = False
+        idle = [identity for identity, session in self.sessions.items() if session.sweep() >= IDLE_SWEEPS]
+        if idle:
+            needed = {session for sessions, _ in (*self.grants, *self.lines) for session in sessions}
+            for identity in idle:
+                if self.sessions[identity] not in needed:
+                    self.sessions.pop(identity).close()
+        if self.sessions:
+            self._sweep_later()
+        else:
+            self.watchdog.stop()
+
+    async def _until_shutdown(self) -> AsyncGenerator[None, None]:
+        try:
+            yield
+        finally:
+            if not self.loop.is_closed():
+                await self._shut_down()
+
+    async def _shut_down(self) -> None:
+        await asyncio.sleep(0)  # other generators are closing too, and may release locks
+        limit = monotonic() + GRACE
+        while monotonic() < limit and any(session.awaited() for session in self.sessions.values()):
+            await asyncio.sleep(0.005)
+        del _runtimes[self.loop]
+        self.watchdog.stop()
+        for key in list(self.lines):
+            self.close_line(key)
+        while self.sessions:
+            self.sessions.popitem()[1].close()
+        if self._sweeper is not None:
+            self._sweeper.cancel()
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+
+
+_runtimes: dict[asyncio.AbstractEventLoop, Runtime] = {}
+_inherited: list[Runtime] = []
+
+
+def current_runtime() -> Runtime:
+    loop = asyncio.get_running_loop()
+    runtime = _runtimes.get(loop)
+    if runtime is None:
+        for other in list(_runtimes):
+            if other.is_closed():
+                _runtimes.pop(other, None)
+        runtime = _runtimes[loop] = Runtime(loop)
+    return runtime
+
+
+def _leave_to_parent() -> None:
+    # Kept, not dropped: finalising a transport would unregister it from the selector that the parent shares.
+    _inherited.extend(_runtimes.values())
+    _runtimes.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_to_parent)

@@ -1,0 +1,31 @@
+"""What a lock can raise."""
+
+
+class LockError(Exception):
+    """Base of every error that a lock raises."""
+
+
+class LockTimeoutError(LockError, TimeoutError):
+    """The lock stayed busy for the whole wait. The body did not run."""
+
+
+class LockLostError(LockError):
+    """The hold ended before its release. The body may have run unprotected."""
+
+
+class LockNotHeldError(LockError):
+    """There is no hold to release or to use."""
+
+
+class LockConflictError(LockError):
+    """The key holds something that is not this kind of lock."""
+
+
+class LockUnavailableError(LockError):
+    """Redis is unreachable, stalled or refusing. The cause is chained."""
+
+
+def unavailable(name: str, cause: BaseException) -> LockUnavailableError:
+    error = LockUnavailableError(f"Redis is unavailable for lock {name!r}: {cause}")
+    error.__cause__ = cause
+    return error

@@ -1,0 +1,162 @@
+"""The methods that every kind of lock has."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Coroutine
+from enum import Enum
+from time import monotonic
+from types import TracebackType
+from typing import Any
+
+from .._core.acquire import calling_task, enter
+from .._core.claim import Busy, Claim, Key
+from .._core.hold import Hold
+from .._core.runtime import Runtime, current_runtime
+from .._errors import LockNotHeldError, LockTimeoutError
+from .._info import LockInfo
+from .._options import Duration, Options, check_text, check_wait
+
+Task = asyncio.Task[Any]
+
+
+class _Default(Enum):
+    WAIT = "the lock's"
+
+
+class BaseLock(ABC):
+    def __init__(self, name: str, options: Options) -> None:
+        self._name = name
+        self._options = options
+        self._holds: list[Hold] = []  # taken through this object, oldest first
+
+    @abstractmethod
+    def _key(self, runtime: Runtime, name: str) -> Key: ...
+
+    @abstractmethod
+    def _claim(self, runtime: Runtime, name: str, task: str) -> Claim: ...
+
+    @abstractmethod
+    async def _inspect(self, name: str) -> LockInfo | None: ...
+
+    @abstractmethod
+    async def _evict(self, name: str, owner: str | None) -> bool: ...
+
+    # Not `async def`: these note the task that calls them, while wait_for() may run them in another.
+
+    def acquire(self, *, wait: Duration | _Default | None = _Default.WAIT) -> Coroutine[Any, Any, Hold]:
+        """Queue for the lock, for `wait` at most.
+
+        Raises LockTimeoutError, LockUnavailableError or LockConflictError; LockLostError on re-entering a lost hold.
+        """
+        seconds = self._options.wait if isinstance(wait, _Default) else check_wait(wait)
+        return self._acquire(calling_task(), seconds)
+
+    def try_acquire(self, *, wait: Duration | None = 0) -> Coroutine[Any, Any, Hold | None]:
+        """Like `acquire()`, but None if the lock is busy. Every other failure still raises."""
+        return self._try_acquire(calling_task(), check_wait(wait))
+
+    def release(self) -> Coroutine[Any, Any, None]:
+        """Release the newest hold that the calling task took through this object.
+
+        Raises LockNotHeldError if there is none, LockLostError if it was lost.
+        """
+        return self._release(calling_task())
+
+    def owned(self) -> Coroutine[Any, Any, bool]:
+        """Whether Redis says that the calling task holds the lock."""
+        return self._owned(calling_task(), self._name)
+
+    async def locked(self) -> bool:
+        """Whether Redis says that anyone holds the lock."""
+        info = await self.info()
+        return info is not None and bool(info.holders)
+
+    async def info(self) -> LockInfo | None:
+        """Who holds the name and how many wait for it, or None if it is free."""
+        return await self._inspect(self._name)
+
+    async def force_release(self, *, owner: str | None = None) -> bool:
+        """Take the lock from its holder, or only from `owner`. False if there was nothing to take.
+
+        The holder works on until its next renewal tells it.
+        """
+        return await self._evict(self._name, None if owner is None else check_text("owner", owner))
+
+    async def __aenter__(self) -> Hold:
+        hold = await self._acquire(calling_task(), self._options.wait)
+        return await hold.__aenter__()
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        task = asyncio.current_task()
+        scoped = [hold for hold in self._holds if hold._scoped]
+        own = [hold for hold in scoped if hold._task is task]
+        # A fixture or an exit stack may leave in another task, which is clear only if one task is inside.
+        if not own and len({hold._task for hold in scoped}) != 1:
+            raise LockNotHeldError(f"this task is not inside an `async with` on {self._name!r}")
+        hold = (own or scoped)[-1]
+        self._holds.remove(hold)
+        await hold.__aexit__(kind, error, traceback)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self._name!r}>"
+
+    async def _acquire(self, caller: Task | None, wait: float) -> Hold:
+        outcome = await self._attempt(caller, wait)
+        if isinstance(outcome, Hold):
+            return outcome
+        held_by = f": it is held by {outcome.holder}" if outcome.holder else ""
+        raise LockTimeoutError(f"lock {outcome.name!r} was still busy after {wait:g} s{held_by}")
+
+    async def _try_acquire(self, caller: Task | None, wait: float) -> Hold | None:
+        outcome = await self._attempt(caller, wait)
+        return outcome if isinstance(outcome, Hold) else None
+
+    async def _attempt(self, caller: Task | None, wait: float) -> Hold | Busy:
+        caller = caller or asyncio.current_task()
+        if self._holds:
+            self._forget_spent_holds(caller)
+        hold = Hold(caller)
+        try:
+            busy = await self._fill(current_runtime(), hold, monotonic() + wait)
+        except (Exception, asyncio.CancelledError):
+            await hold._let_go()
+            raise
+        if busy is not None:
+            await hold._let_go()
+            return busy
+        self._holds.append(hold)
+        return hold
+
+    def _fill(self, runtime: Runtime, hold: Hold, until: float) -> Coroutine[Any, Any, Busy | None]:
+        claim = self._claim(runtime, self._name, hold._task.get_name() if hold._task else "")
+        return enter(runtime, claim, self._options, hold, until)
+
+    def _forget_spent_holds(self, caller: Task | None) -> None:
+        """A lost hold is kept so that release() can report it, until its task ends or acquires again."""
+        self._holds = [
+            hold
+            for hold in self._holds
+            if hold._scoped
+            or not (hold._released or (hold.lost and (not hold._task or hold._task is caller or hold._task.done())))
+        ]
+
+    async def _release(self, caller: Task | None) -> None:
+        caller = caller or asyncio.current_task()
+        for hold in reversed(self._holds):
+            if hold._task is caller and not hold._released:
+                if not hold._scoped:
+                    self._holds.remove(hold)
+                return await hold.release()
+        raise LockNotHeldError(f"this task has no hold of {self._name!r} from this lock object")
+
+    async def _owned(self, caller: Task | None, name: str) -> bool:
+        caller = caller or asyncio.current_task()
+        info = await self._inspect(name)
+        owners = {holder.owner for holder in info.holders} if info else set()
+        runtime = current_runtime()
+        return any(
+            grant.claim.owner in owners and any(hold._task is caller and not hold.lost for hold in grant.holds)
+            for grant in runtime.grants.get(self._key(runtime, name), ())
+        )

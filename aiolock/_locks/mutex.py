@@ -1,0 +1,40 @@
+"""The lock."""
+
+from .._options import Duration, Options, Reentry
+from .._redis.session import Client
+from .server import ServerLock
+
+
+class AsyncRedisLock(ServerLock):
+    """A fair, re-entrant lock on the Redis key `name`. Any number of tasks may share one object.
+
+    Args:
+        client: A redis.asyncio client. The lock opens its own connections with the client's settings.
+        name: The Redis key. No prefix is added.
+        lease: How long the lock outlives a holder that died.
+        wait: How long to queue. None: without limit. 0: one try.
+        renew: Renew the lease each third of its length. False: a fixed lease.
+        max_hold: The hold is lost this long after its grant.
+        cancel_on_loss: Interrupt an `async with` body when the lock is lost.
+        reentry: "nested": a task may take the name again inside its own `async with`.
+            "task": after a bare `acquire()` too.
+        label: Shown to operators beside the host, pid and task name.
+
+    Durations are seconds or a timedelta. Bad arguments raise TypeError or ValueError.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        name: str,
+        *,
+        lease: Duration = 30.0,
+        wait: Duration | None = None,
+        renew: bool = True,
+        max_hold: Duration | None = None,
+        cancel_on_loss: bool = True,
+        reentry: Reentry = "nested",
+        label: str | None = None,
+    ) -> None:
+        options = Options(lease, wait, renew, max_hold, cancel_on_loss, reentry, label)
+        super().__init__(client, name, "mutex", options)

@@ -1,0 +1,81 @@
+"""A lock's arguments, checked once."""
+
+from datetime import timedelta
+from math import inf
+from typing import Literal
+
+Duration = float | timedelta
+Reentry = Literal["nested", "task"]
+
+SHORTEST_LEASE = 0.01
+LONGEST_LEASE = 30 * 86400
+LONGEST_TEXT = 4096
+
+
+class Options:
+    """Checked options. Durations are seconds, and `inf` stands for "no limit"."""
+
+    __slots__ = ("cancel_on_loss", "label", "lease", "max_hold", "reentry", "renew", "wait")
+
+    def __init__(
+        self,
+        lease: Duration = 30.0,
+        wait: Duration | None = None,
+        renew: bool = True,
+        max_hold: Duration | None = None,
+        cancel_on_loss: bool = True,
+        reentry: Reentry = "nested",
+        label: str | None = None,
+    ) -> None:
+        self.lease = check_lease(lease)
+        self.wait = check_wait(wait)
+        self.renew = _check_flag("renew", renew)
+        self.max_hold = inf if max_hold is None else _seconds("max_hold", max_hold, SHORTEST_LEASE, inf)
+        self.cancel_on_loss = _check_flag("cancel_on_loss", cancel_on_loss)
+        if reentry not in ("nested", "task"):
+            raise ValueError(f"reentry must be 'nested' or 'task', not {reentry!r}")
+        self.reentry = reentry
+        self.label = None if label is None else check_text("label", label)
+
+
+def check_lease(lease: Duration) -> float:
+    return _seconds("lease", lease, SHORTEST_LEASE, LONGEST_LEASE)
+
+
+def check_wait(wait: Duration | None) -> float:
+    return inf if wait is None else _seconds("wait", wait, 0, inf)
+
+
+def check_name(name: str) -> str:
+    if not check_text("name", name):
+        raise ValueError("name must not be empty")
+    return name
+
+
+def check_text(argument: str, text: str) -> str:
+    if not isinstance(text, str):
+        raise TypeError(f"{argument} must be a str, not {type(text).__name__}")
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError as error:
+        raise ValueError(f"{argument} is not valid Unicode: {error.reason}") from None
+    if size > LONGEST_TEXT:
+        raise ValueError(f"{argument} must be at most {LONGEST_TEXT} bytes, not {size}")
+    return text
+
+
+def _check_flag(argument: str, flag: bool) -> bool:
+    if not isinstance(flag, bool):
+        raise TypeError(f"{argument} must be True or False, not {type(flag).__name__}")
+    return flag
+
+
+def _seconds(argument: str, duration: Duration, least: float, most: float) -> float:
+    if isinstance(duration, timedelta):
+        duration = duration.total_seconds()
+    elif isinstance(duration, bool) or not isinstance(duration, (float, int)):
+        raise TypeError(f"{argument} must be seconds or a timedelta, not {type(duration).__name__}")
+    if not least <= duration <= most:  # NaN fails this too
+        bounds = f"at least {least}" if most == inf else f"from {least} to {most}"
+        raise ValueError(f"{argument} must be {bounds} seconds, not {duration}")
+    return duration

@@ -1,0 +1,147 @@
+"""One acquisition on one server or shard: the scripts' arguments, and what their replies mean."""
+
+from __future__ import annotations
+
+from asyncio import Future
+from collections.abc import Callable
+from math import ceil, inf
+from time import monotonic
+from typing import Any, TypeVar
+
+from .._core.claim import Busy, Confirmation, Granted, Key
+from .._core.cleanup import Uninterruptible
+from .._core.line import Line
+from .._errors import LockError, LockUnavailableError
+from .._options import Options
+from .commands import Request
+from .inspect import conflict, holder_in_words
+from .keys import keys_of, redisson_channel
+from .scripts import Script, scripts_for
+from .session import Session
+
+T = TypeVar("T")
+
+LONGEST_INSISTENCE = 30.0
+
+
+class ServerClaim:
+    __slots__ = (
+        "_attempt",
+        "_found",
+        "_keys",
+        "_options",
+        "_queued",
+        "_scripts",
+        "_ticket",
+        "_who",
+        "key",
+        "mode",
+        "owner",
+        "session",
+    )
+
+    def __init__(self, session: Session, name: str, mode: str, options: Options, owner: str, who: str) -> None:
+        self.session = session
+        self.key: Key = ((session,), name)
+        self.mode = mode
+        self.owner = owner
+        self._options = options
+        self._who = who
+        self._keys = keys_of(name.encode(session.encoding))
+        self._scripts = scripts_for("mutex", session.topology.is_cluster)
+        self._attempt: Request[Any] | None = None
+        self._queued = False  # an earlier attempt may have left something in Redis
+        self._ticket = 0
+        self._found = b""  # what the key held when it was last busy
+
+    def attempt(self, ttl: float, last: bool, limit: float) -> Future[Granted | Busy | LockError]:
+        if last:
+            intent = b"T"
+        elif self.session.subscriber.subscriptions and self.session.subscriber.hears(self._turn_channel()):
+            intent = b"L"
+        else:
+            intent = b"P"
+        self._queued = self._left_a_trace()
+        arguments = (3, *self._keys, self.owner, self.mode, ceil(ttl * 1000), intent, self._ticket, self._who)
+        future: Future[Any] = self.session.runtime.loop.create_future()
+        self._attempt = self._request(self._scripts.acquire, arguments, self._answered, future, limit)
+        self.session.commands.submit(self._attempt)
+        return future
+
+    def listen(self, line: Line) -> bool:
+        assert self._attempt is not None and self._attempt.wire is not None
+        channels = [self._keys[1], self._turn_channel()]
+        if self._found == b"redisson":
+            channels.append(redisson_channel(self._keys[0]))
+        elif self._found == b"eternal string":
+            line.warn_once("lock %r is held by a string with no TTL, which may never go away", self.key[1])
+        address = self._attempt.wire.address
+        confirmed = [self.session.subscriber.listen(address, channel, line) for channel in channels]
+        return all(confirmed) and not self._found.endswith(b"string")
+
+    def withdraw(self, limit: float) -> Future[Confirmation] | None:
+        if self._attempt is not None:
+            self._attempt.future.cancel()
+        return self.release(limit) if self._left_a_trace() else None
+
+    def renew(self, ttl: float, count: int, limit: float) -> Future[Confirmation]:
+        arguments = (1, self._keys[0], self.owner, ceil(ttl * 1000), count)
+        future: Future[Confirmation] = self.session.runtime.loop.create_future()
+        request = self._request(self._scripts.renew, arguments, _renewed, future, limit)
+        # Leave time to try a new connection, should this one have died silently.
+        request.patience = max(0.3, self._options.lease / 4)
+        self.session.commands.submit(request)
+        return future
+
+    def release(self, limit: float) -> Future[Confirmation]:
+        arguments = (2, *self._keys[:2], self.owner, self.mode)
+        future: Future[Confirmation] = Uninterruptible(loop=self.session.runtime.loop)
+        request = self._request(self._scripts.release, arguments, _released, future, limit)
+        request.insist_until = max(limit, monotonic() + min(self._options.lease, LONGEST_INSISTENCE))
+        self.session.commands.submit(request)
+        return future
+
+    def _request(
+        self,
+        script: Script,
+        arguments: tuple[Any, ...],
+        parse: Callable[[Request[T], Any], T],
+        future: Future[T | LockUnavailableError],
+        limit: float,
+    ) -> Request[T]:
+        return Request(self.session.commands, self.key[1], script, arguments, parse, future, limit)
+
+    def _turn_channel(self) -> bytes:
+        return self._keys[1] + b":" + self.session.id.encode()
+
+    def _left_a_trace(self) -> bool:
+        return self._queued or (self._attempt is not None and self._attempt.sent > 0)
+
+    def _answered(self, request: Request[Any], reply: Any) -> Granted | Busy | LockError:
+        answer: Granted | Busy
+        if isinstance(reply, int):
+            answer = Granted(abs(reply), request.sent, reply < 0)
+        elif len(reply) == 1:
+            return conflict(self.key[1], reply[0])
+        else:
+            found, expires_in, self._ticket, skipped, holder, description = reply
+            self._found = b"eternal string" if expires_in == -1 else found
+            answer = Busy(
+                self.key[1],
+                look_in=inf if expires_in < 0 else (expires_in + 2) / 1000,
+                ticket=self._ticket,
+                skipped=bool(skipped),
+                holder=holder_in_words(found, holder, description),
+            )
+        if answer.skipped:  # our turn came and we didn't hear of it
+            self.session.subscriber.ping()
+        return answer
+
+
+def _renewed(request: Request[Any], reply: int) -> float | None:
+    return request.sent if reply else None
+
+
+def _released(request: Request[Any], reply: int) -> float | None:
+    # A second copy finds nothing if the first one worked.
+    return request.sent if reply or request.repeated else None

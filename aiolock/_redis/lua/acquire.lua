@@ -1,0 +1,61 @@
+-- Takes the lock, or a place in its queue. Running it again only refreshes what it did.
+-- intent: 'L' or 'P' to queue (see queue.lua), 'T' to try and leave. ticket: 0, or the one from the last reply.
+-- Replies: the fence, negated if the waiter had been skipped;
+--          {what the key holds} for a conflict;
+--          {what the key holds, ms to its next expiry, ticket, skipped, a holder, its description} if busy.
+local owner, mode, ttl, intent, ticket, who = ARGV[1], ARGV[2], ARGV[3], ARGV[4], tonumber(ARGV[5]), ARGV[6]
+local QUEUE_MS = '30000'
+local skipped = false
+
+local function take()
+  local now = microseconds()
+  local fence = record_fence(now, now)
+  grant(owner, mode, ttl, string.format('%.0f %.0f ', fence, math.floor(now / 1000)) .. who)
+  return skipped and -fence or fence
+end
+
+if call('exists', name, queue) == 0 then
+  skipped = ticket > 0
+  return take()
+end
+
+local holds, conflict = open(mode)
+if conflict then return {holds} end
+local description = regrant(owner, tonumber(ttl))
+if description then return tonumber(description:match('^%d+')) end
+
+if not reserved(owner) then
+  local entry = owner .. ' ' .. mode
+  local scores = call('zmscore', queue, entry .. ' L', entry .. ' P')
+  local score = tonumber(scores[1] or scores[2] or 0)
+  skipped = score < 0 or (score == 0 and ticket > 0)
+  if score ~= 0 then
+    ticket = math.abs(score)
+    dequeue(owner, mode)
+  elseif ticket == 0 then
+    ticket = math.max(microseconds(), (call('zrange', queue, -1, -1, 'withscores')[2] or 0) + 1)
+  end
+  call('zadd', queue, ticket, entry .. (intent == 'L' and ' L' or ' P'))
+  if intent ~= 'T' or call('pttl', queue) < 0 then call('pexpire', queue, QUEUE_MS) end
+  local other_kind = advance(owner)
+  if other_kind and holds == 'nothing' then
+    dequeue(owner, mode)
+    return {other_kind}
+  end
+end
+
+if reserved(owner) then
+  dequeue(owner, mode)
+  local fence = take()
+  announce_expiry(tonumber(ttl))
+  return fence
+end
+
+local holder = false
+description = false
+if intent == 'T' then
+  dequeue(owner, mode)
+  advance(owner)
+  holder, description = any_holder()
+end
+return {holds, next_expiry(), ticket, skipped and 1 or 0, holder, description}

@@ -1,0 +1,57 @@
+-- How a mutex is stored: the functions that queue.lua, acquire.lua and release.lua ask of a kind.
+local found, ttl_left, about, turn = 'nothing', -2, false, false
+
+-- Reads the key. Returns what it holds, and whether that is a conflict.
+local function open()
+  found, ttl_left, about, turn = survey()
+  return found, not (found == 'nothing' or found == 'mutex' or found == 'string' or found == 'redisson')
+end
+
+local function same_kind(mode) return mode == 'mutex' end
+local function has_room() return found == 'nothing' end
+local fits = has_room
+local function reserved(owner) return turn == owner end
+local function next_expiry() return ttl_left end
+
+local function reserve(owner, _, ttl)
+  call('hset', name, TURN, owner)
+  call('pexpire', name, ttl)
+  found, ttl_left, turn = 'mutex', ttl, owner
+end
+
+local function grant(owner, _, ttl, description)
+  if turn then call('del', name) end
+  call('hset', name, owner, '1', HOLDER, description)
+  call('pexpire', name, ttl)
+end
+
+-- If `owner` has the lock already, refreshes it and returns its description.
+local function regrant(owner, ttl)
+  if not about or not call('hget', name, owner) then return end
+  call('pexpire', name, math.max(ttl, ttl_left))
+  return about
+end
+
+-- One holder and its description, either false if unknown.
+local function any_holder()
+  if about or found == 'redisson' then
+    for _, field in ipairs(call('hkeys', name)) do
+      if field ~= HOLDER then return field, about or false end
+    end
+  end
+  return false, false
+end
+
+-- Removes the hold or the reservation of `owner`. Returns whether it was a hold.
+local function remove(owner)
+  if type(redis.pcall('hget', name, owner)) == 'string' then
+    call('del', name)
+    return true
+  end
+  open()
+  if turn == owner then
+    call('del', name)
+    found, turn = 'nothing', false
+  end
+  return false
+end

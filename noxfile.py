@@ -1,0 +1,86 @@
+"""`nox` runs lint, types, tests and package. `nox -l` lists the rest."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import nox
+
+nox.options.sessions = ["lint", "types", "tests", "package"]
+nox.options.reuse_venv = "yes"
+
+PROJECT = nox.project.load_toml("pyproject.toml")
+
+# Python, libraries and server, as conda-forge and PyPI call them.
+CORNERS = {
+    "oldest": ("3.11", ["redis==5.2.0", "hiredis==3.0.0"], "redis-server=6.2"),
+    "newest": ("3.15", [], "redis-server"),
+    "valkey": ("3.13", [], "valkey-server"),
+    "old-client": ("3.14", ["redis==5.2.0"], "redis-server"),
+    "old-server": ("3.12", [], "redis-server=6.2"),
+}
+
+
+def install(session, *groups, also=()):
+    session.install("-e", ".", *nox.project.dependency_groups(PROJECT, *groups), *also)
+
+
+def pytest_arguments(session):
+    return "-X", "dev", "-m", "pytest", *(session.posargs or ["-n", "3"])
+
+
+@nox.session
+def lint(session):
+    """Run ruff on all code."""
+    session.install("ruff")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+
+
+@nox.session
+def types(session):
+    """Run mypy --strict on the package."""
+    install(session, also=["mypy"])
+    session.run("mypy")
+
+
+@nox.session
+def tests(session):
+    """Run the tests. Arguments after -- go to pytest."""
+    install(session, "test")
+    session.run("python", *pytest_arguments(session))
+
+
+@nox.session
+def demo(session):
+    """Give away prizes without the lock and with it, then kill a holder."""
+    install(session, "servers")
+    session.run("python", "-m", "examples.demo")
+
+
+@nox.session(reuse_venv=False)
+def package(session):
+    """Build the wheel, install it outside the checkout and take a lock."""
+    session.install("build", *nox.project.dependency_groups(PROJECT, "servers"))
+    with tempfile.TemporaryDirectory() as folder:
+        session.run("python", "-m", "build", "--outdir", folder, silent=True)
+        session.install(str(next(Path(folder).glob("*.whl"))))
+        session.run("python", "-m", "tests.support.check_wheel", folder)
+
+
+@nox.session
+@nox.parametrize("corner", list(CORNERS), ids=list(CORNERS))
+def matrix(session, corner):
+    """Run the tests with the oldest or newest Python, redis-py and server."""
+    version, pins, server = CORNERS[corner]
+    session.install(*nox.project.dependency_groups(PROJECT, "servers"))
+    python = sys.executable
+    if not sys.version.startswith(f"{version}."):
+        python = session.run("python", "-m", "tests.support.binaries", f"python={version}", silent=True).strip()
+    folder = Path(session.create_tmp()).resolve() / "venv"
+    session.run(python, "-m", "venv", folder, external=True)
+    python = os.fspath(folder / "bin" / "python")
+    requirements = [*nox.project.dependency_groups(PROJECT, "test"), *pins]
+    session.run(python, "-m", "pip", "install", "-e", ".", *requirements, external=True, silent=True)
+    session.run(python, *pytest_arguments(session), env={"AIOLOCK_SERVER": server}, external=True)

@@ -1,0 +1,64 @@
+import contextlib
+import logging
+
+import pytest
+
+from .support.proxy import Proxy
+from .support.servers import Server
+
+
+@pytest.fixture
+def server():
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture
+def proxy(server):
+    with Proxy(server.port) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+async def closing():
+    """closing(client) returns the client, and closes it after the test."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        def close_later(client):
+            stack.push_async_callback(client.aclose)
+            return client
+
+        yield close_later
+
+
+@pytest.fixture
+def client(server, closing):
+    return closing(server.client())
+
+
+@pytest.fixture
+def rival(server, closing):
+    """A second client, which the lock treats as it would another process."""
+    return closing(server.client())
+
+
+@pytest.fixture
+def flaky(proxy, closing):
+    """A client that goes through `proxy`."""
+    return closing(proxy.client())
+
+
+@pytest.fixture
+def warnings_logged(caplog):
+    return lambda: [r.getMessage() for r in caplog.records if r.name == "aiolock" and r.levelno >= logging.WARNING]
+
+
+@pytest.fixture
+def no_timer(monkeypatch):
+    """Turn off the waiters' periodic look, so that only a message or an expiry can wake them."""
+    monkeypatch.setattr("aiolock._core.line.LOOK_EVERY", 3600)
+
+
+@pytest.fixture
+def quick_sweeps(monkeypatch):
+    monkeypatch.setattr("aiolock._core.runtime.SWEEP_EVERY", 0.02)

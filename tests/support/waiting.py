@@ -1,0 +1,53 @@
+"""Waiting for a state, not for a time."""
+
+import asyncio
+import inspect
+import time
+
+
+async def until(condition, seconds=30):
+    """Poll `condition`, which may be async, and return its first true result."""
+    limit = time.monotonic() + seconds
+    while True:
+        result = condition()
+        if inspect.isawaitable(result):
+            result = await result
+        if result:
+            return result
+        assert time.monotonic() < limit, f"still false after {seconds} s: {condition}"
+        await asyncio.sleep(0.005)
+
+
+async def until_waiting(lock, count):
+    async def reached():
+        info = await lock.info()
+        return (info.waiting if info else 0) == count
+
+    await until(reached)
+
+
+async def until_free(lock):
+    async def free():
+        return await lock.info() is None
+
+    await until(free)
+
+
+async def cancel(*tasks):
+    """Cancel tasks, and check that each ends that way."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)
+    assert all(task.cancelled() for task in tasks)
+
+
+async def use(lock, then=None):
+    """Enter and leave, and return the hold."""
+    async with lock as hold:
+        if then is not None:
+            then()
+    return hold
+
+
+def our_tasks():
+    return [task for task in asyncio.all_tasks() if task.get_name().startswith("aiolock")]
