@@ -1,0 +1,176 @@
+"""One kind of lock on one topology, and the few ways in which a test may look at Redis or disturb it."""
+
+import asyncio
+import contextlib
+import uuid
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import pytest
+import redis
+
+from ..support.waiting import until, until_waiting, use
+
+# Patience for what should take milliseconds. It is well under the default lease, so expiry can't pass for clean-up.
+SOON = 10
+# A lease that the test wants to see run out.
+BRIEF = 0.4
+
+
+@dataclass(frozen=True)
+class Kind:
+    make: Callable  # (client, name, **options) -> a lock that acts as a mutex; all its keys contain the name
+    fair: bool
+    reentrant: bool
+
+
+@dataclass(frozen=True)
+class Topology:
+    masters: list  # the servers that hold data
+    client: Callable  # () -> what Kind.make takes; it has aclose()
+    unreachable_client: Callable  # the same, for ports where nothing listens
+
+
+def soon(awaitable):
+    """Await in a task of its own, which is therefore another owner, and fail if that takes long."""
+    return asyncio.wait_for(asyncio.ensure_future(awaitable), SOON)
+
+
+async def forever():
+    await asyncio.Event().wait()
+
+
+class Rig:
+    def __init__(self, kind, topology):
+        self.name = f"contract-{uuid.uuid4().hex}"
+        self.masters = topology.masters
+        self.fair = kind.fair
+        self.reentrant = kind.reentrant
+        self._make = kind.make
+        self._topology = topology
+        self._clients = [topology.client(), topology.client()]
+        self._tasks = []
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *_):
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        for client in self._clients:
+            await client.aclose()
+
+    def needs(self, capability):
+        if not getattr(self, capability):
+            pytest.skip(f"this kind of lock is not {capability}")
+
+    # Locks and tasks
+
+    def lock(self, **options):
+        return self._make(self._clients[0], self.name, **options)
+
+    def rival(self, **options):
+        """A lock on a second client, which is treated as another process would be."""
+        return self._make(self._clients[1], self.name, **options)
+
+    def unrelated(self, **options):
+        """A lock on the first client, with another name."""
+        return self._make(self._clients[0], f"{self.name}-unrelated", **options)
+
+    def unreachable(self, **options):
+        self._clients.append(self._topology.unreachable_client())
+        return self._make(self._clients[-1], self.name, **options)
+
+    def spawn(self, coroutine, name=None):
+        """Start a task that ends with the test at the latest."""
+        self._tasks.append(asyncio.create_task(coroutine, name=name))
+        return self._tasks[-1]
+
+    async def holder(self, lock):
+        """Start a task that stays inside `async with lock`. Returns the task and its hold."""
+        entered = asyncio.get_running_loop().create_future()
+
+        async def stay():
+            async with lock as hold:
+                entered.set_result(hold)
+                await forever()
+
+        return self.spawn(stay()), await soon(entered)
+
+    async def waiter(self, lock, then=None):
+        """Start a task that will pass through `lock`, and return it once it is the last in the queue."""
+        ahead = (await lock.info()).waiting
+        task = self.spawn(use(lock, then))
+        await until_waiting(lock, ahead + 1)
+        return task
+
+    def acquire_in_another_loop(self):
+        """Block this event loop until a new client has the lock, and return that client's hold."""
+
+        async def acquire():
+            async with contextlib.aclosing(self._topology.client()) as client:
+                return await self._make(client, self.name, wait=SOON).acquire()
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, acquire()).result()
+
+    # Looking at Redis
+
+    def ttl(self):
+        """The seconds that the lock's key has left, or 0."""
+        return max([0, *(master.admin.pttl(key) / 1000 for master, key in self._keys(self.name))])
+
+    def leftovers(self):
+        """The keys and channels of this name, except for the last fence, which is meant to stay."""
+        pattern = f"*{self.name}*"
+        found = [key for _, key in self._keys(pattern) if not key.endswith(":aiolock:fence")]
+        for master in self.masters:
+            found += master.admin.pubsub_channels(pattern)
+            with contextlib.suppress(redis.ResponseError):  # Redis 6.2 has no sharded channels
+                found += master.admin.execute_command("PUBSUB", "SHARDCHANNELS", pattern)
+        return found
+
+    async def until_clean(self):
+        with contextlib.suppress(AssertionError):
+            await until(lambda: not self.leftovers(), SOON)
+        assert self.leftovers() == []
+
+    def scripts_run(self):
+        return sum(master.scripts_run() for master in self.masters)
+
+    # Disturbing Redis
+
+    def delete_key(self):
+        """Remove the lock's key, as eviction would."""
+        self._delete(self.name)
+
+    def wipe(self):
+        """Remove every key of this name, as a flush or a restart would."""
+        self._delete(f"*{self.name}*")
+
+    def flush_scripts(self):
+        for master in self.masters:
+            master.admin.script_flush()
+
+    def cut_connections(self):
+        for master in self.masters:
+            for kind in ("normal", "pubsub"):
+                master.admin.client_kill_filter(_type=kind, skipme=True)
+
+    @contextlib.contextmanager
+    def paused(self):
+        with contextlib.ExitStack() as stack:
+            for master in self.masters:
+                stack.enter_context(master.paused())
+            yield
+
+    def _keys(self, pattern):
+        return [(master, key) for master in self.masters for key in master.admin.keys(pattern)]
+
+    def _delete(self, pattern):
+        keys = self._keys(pattern)
+        assert keys, "there is nothing to delete"
+        for master, key in keys:
+            master.admin.delete(key)
