@@ -19,9 +19,11 @@ from ._errors import (
 )
 from ._info import Holder, LockInfo
 from ._locks.mutex import AsyncRedisLock
+from ._locks.redlock import AsyncRedlock
 
 __all__ = [
     "AsyncRedisLock",
+    "AsyncRedlock",
     "Hold",
     "Holder",
     "LockConflictError",

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 from math import inf
-from typing import Literal
+from typing import Literal, TypedDict
 
 Duration = float | timedelta
 Reentry = Literal["nested", "task"]
@@ -10,12 +10,25 @@ Reentry = Literal["nested", "task"]
 SHORTEST_LEASE = 0.01
 LONGEST_LEASE = 30 * 86400
 LONGEST_TEXT = 4096
+LARGEST_COUNT = 2**31 - 1
+
+
+class CommonOptions(TypedDict, total=False):
+    """The options that every kind of lock takes. AsyncRedisLock describes them."""
+
+    lease: Duration
+    wait: Duration | None
+    renew: bool
+    max_hold: Duration | None
+    cancel_on_loss: bool
+    reentry: Reentry
+    label: str | None
 
 
 class Options:
     """Checked options. Durations are seconds, and `inf` stands for "no limit"."""
 
-    __slots__ = ("cancel_on_loss", "label", "lease", "max_hold", "reentry", "renew", "wait")
+    __slots__ = ("cancel_on_loss", "label", "lease", "max_hold", "reentry", "renew", "replicas", "wait")
 
     def __init__(
         self,
@@ -26,6 +39,7 @@ class Options:
         cancel_on_loss: bool = True,
         reentry: Reentry = "nested",
         label: str | None = None,
+        replicas: int = 0,
     ) -> None:
         self.lease = check_lease(lease)
         self.wait = check_wait(wait)
@@ -36,6 +50,7 @@ class Options:
             raise ValueError(f"reentry must be 'nested' or 'task', not {reentry!r}")
         self.reentry = reentry
         self.label = None if label is None else check_text("label", label)
+        self.replicas = check_count("replicas", replicas, 0)
 
 
 def check_lease(lease: Duration) -> float:
@@ -62,6 +77,14 @@ def check_text(argument: str, text: str) -> str:
     if size > LONGEST_TEXT:
         raise ValueError(f"{argument} must be at most {LONGEST_TEXT} bytes, not {size}")
     return text
+
+
+def check_count(argument: str, count: int, least: int) -> int:
+    if isinstance(count, bool) or not isinstance(count, int):
+        raise TypeError(f"{argument} must be an int, not {type(count).__name__}")
+    if not least <= count <= LARGEST_COUNT:
+        raise ValueError(f"{argument} must be from {least} to {LARGEST_COUNT}, not {count}")
+    return count
 
 
 def _check_flag(argument: str, flag: bool) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._errors import LockError, LockUnavailableError, unavailable
 from .._options import Options
-from .claim import Busy, Claim, Granted
+from .claim import Busy, Claim, Granted, Unacknowledged
 from .cleanup import GRACE, finish
 from .grant import Grant, safe_until
 from .hold import Hold
@@ -77,7 +77,8 @@ async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, unti
             answer = await claim.attempt(ttl, last, limit)
 
             if isinstance(answer, LockError):
-                if not (queued and isinstance(answer, LockUnavailableError) and monotonic() < until):
+                outage = isinstance(answer, LockUnavailableError) and not isinstance(answer.__cause__, Unacknowledged)
+                if not (queued and outage and monotonic() < until):
                     raise answer
                 assert line is not None
                 line.behind = True

@@ -16,6 +16,10 @@ Key = tuple[tuple[object, ...], str]
 Confirmation = float | None | LockUnavailableError
 
 
+class Unacknowledged(Exception):
+    """As the cause of a LockUnavailableError: Redis granted the lock, but too few replicas have it."""
+
+
 @dataclass(slots=True)
 class Granted:
     fence: int
@@ -40,6 +44,7 @@ class Claim(Protocol):
 
     key: Key
     owner: str
+    mode: str
 
     def attempt(self, ttl: float, last: bool, limit: float) -> Awaitable[Granted | Busy | LockError]:
         """Take the lock. If it is busy, keep a place in the queue, or give it up if `last`."""

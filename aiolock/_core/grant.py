@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("aiolock")
 
+RETRY_AFTER = 0.25
 GONE = "Redis no longer has it (force release, eviction, failover or restart)"
 
 
@@ -79,6 +80,11 @@ class Grant:
         reply.add_done_callback(lambda _: self._refreshed(reply, ttl))
         return reply
 
+    def doubt(self) -> None:
+        """Ask Redis until it says whether the grant still stands. Even a fixed lease may have ended early."""
+        if self.holds and not self.loss():
+            self.refresh(0, self.deadline).add_done_callback(self._doubted)
+
     def leave(self, hold: Hold) -> Future[Confirmation] | None:
         """End one entry; the last one releases the name. Returns the reply, if it is worth waiting for."""
         loss = self.loss()
@@ -132,11 +138,15 @@ class Grant:
             if self._failure is None:
                 log.info("renewal failed and will be retried: %s", answer)
             self._failure = answer
-            self._plan(monotonic() + min(self.options.lease / 20, 0.25))
+            self._plan(monotonic() + min(self.options.lease / 20, RETRY_AFTER))
         else:
             self._failure = None
             self.deadline = max(self.deadline, min(safe_until(answer, ttl), self._cap))
             self._plan(answer + min(self.options.lease, max(ttl, self.deadline - answer)) / 3)
+
+    def _doubted(self, reply: Future[Confirmation]) -> None:
+        if isinstance(reply.result(), LockUnavailableError):
+            self.runtime.loop.call_later(RETRY_AFTER, self.doubt)
 
     def _abandon(self) -> None:
         if not self._abandoned:

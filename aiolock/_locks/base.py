@@ -24,8 +24,9 @@ class _Default(Enum):
 
 
 class BaseLock(ABC):
-    def __init__(self, name: str, options: Options) -> None:
+    def __init__(self, name: str, mode: str, options: Options) -> None:
         self._name = name
+        self._mode = mode
         self._options = options
         self._holds: list[Hold] = []  # taken through this object, oldest first
 

@@ -9,7 +9,8 @@ class AsyncRedisLock(ServerLock):
     """A fair, re-entrant lock on the Redis key `name`. Any number of tasks may share one object.
 
     Args:
-        client: A redis.asyncio client. The lock opens its own connections with the client's settings.
+        client: A redis.asyncio Redis, a Sentinel's master_for(...) or a RedisCluster. The lock opens its own
+            connections with the client's settings.
         name: The Redis key. No prefix is added.
         lease: How long the lock outlives a holder that died.
         wait: How long to queue. None: without limit. 0: one try.
@@ -19,6 +20,7 @@ class AsyncRedisLock(ServerLock):
         reentry: "nested": a task may take the name again inside its own `async with`.
             "task": after a bare `acquire()` too.
         label: Shown to operators beside the host, pid and task name.
+        replicas: A grant or renewal counts only once this many replicas acknowledge it.
 
     Durations are seconds or a timedelta. Bad arguments raise TypeError or ValueError.
     """
@@ -35,6 +37,7 @@ class AsyncRedisLock(ServerLock):
         cancel_on_loss: bool = True,
         reentry: Reentry = "nested",
         label: str | None = None,
+        replicas: int = 0,
     ) -> None:
-        options = Options(lease, wait, renew, max_hold, cancel_on_loss, reentry, label)
+        options = Options(lease, wait, renew, max_hold, cancel_on_loss, reentry, label, replicas)
         super().__init__(client, name, "mutex", options)

@@ -7,18 +7,17 @@ from .._core.cleanup import GRACE
 from .._core.runtime import Runtime, current_runtime
 from .._errors import LockError
 from .._info import LockInfo
-from .._options import Options, check_name
+from .._options import Options
 from .._redis.claim import ServerClaim
 from .._redis.inspect import Sighting, inspect
-from .._redis.session import Client, check_client, session_for
+from .._redis.session import Client, check_client, check_name_on, session_for
 from .base import BaseLock
 
 
 class ServerLock(BaseLock):
     def __init__(self, client: Client, name: str, mode: str, options: Options) -> None:
         self._client = check_client(client)
-        self._mode = mode
-        super().__init__(check_name(name), options)
+        super().__init__(check_name_on(client, name), mode, options)
 
     def _key(self, runtime: Runtime, name: str) -> Key:
         return (session_for(runtime, self._client),), name

@@ -13,11 +13,13 @@ from .._core.cleanup import Uninterruptible
 from .._core.line import Line
 from .._errors import LockError, LockUnavailableError
 from .._options import Options
-from .commands import Request
 from .inspect import conflict, holder_in_words
 from .keys import keys_of, redisson_channel
-from .scripts import Script, scripts_for
+from .replicas import WAIT_MS, ReplicatedRequest
+from .request import Request
+from .scripts import ADOPT_FENCE, Script, scripts_for
 from .session import Session
+from .topology import Address
 
 T = TypeVar("T")
 
@@ -61,10 +63,12 @@ class ServerClaim:
             intent = b"L"
         else:
             intent = b"P"
-        self._queued = self._left_a_trace()
+        if self._attempt is not None:
+            self._attempt.future.cancel()  # only the latest attempt is looked after
+            self._queued = self._left_a_trace()
         arguments = (3, *self._keys, self.owner, self.mode, ceil(ttl * 1000), intent, self._ticket, self._who)
         future: Future[Any] = self.session.runtime.loop.create_future()
-        self._attempt = self._request(self._scripts.acquire, arguments, self._answered, future, limit)
+        self._attempt = self._request(self._scripts.acquire, arguments, self._answered, future, limit, writes=True)
         self.session.commands.submit(self._attempt)
         return future
 
@@ -77,28 +81,48 @@ class ServerClaim:
             line.warn_once("lock %r is held by a string with no TTL, which may never go away", self.key[1])
         address = self._attempt.wire.address
         confirmed = [self.session.subscriber.listen(address, channel, line) for channel in channels]
-        return all(confirmed) and not self._found.endswith(b"string")
+        return all(confirmed) and not self.behind_a_string
 
-    def withdraw(self, limit: float) -> Future[Confirmation] | None:
-        if self._attempt is not None:
-            self._attempt.future.cancel()
-        return self.release(limit) if self._left_a_trace() else None
+    @property
+    def behind_a_string(self) -> bool:
+        """Whether the holder is of a kind that announces no release."""
+        return self._found.endswith(b"string")
+
+    def withdraw(self, limit: float, quietly: bool = False) -> Future[Confirmation] | None:
+        if self._attempt is None:
+            return None
+        self._attempt.future.cancel()
+        if not self._left_a_trace():
+            return None
+        # The way that the attempt went, so that it can't be overtaken where nodes redirect.
+        wire = self._attempt.wire
+        return self._release(limit, quietly, None if wire is None or wire.closed else wire.address)
 
     def renew(self, ttl: float, count: int, limit: float) -> Future[Confirmation]:
         arguments = (1, self._keys[0], self.owner, ceil(ttl * 1000), count)
         future: Future[Confirmation] = self.session.runtime.loop.create_future()
-        request = self._request(self._scripts.renew, arguments, _renewed, future, limit)
+        request = self._request(self._scripts.renew, arguments, _confirmed, future, limit, writes=ttl > 0)
         # Leave time to try a new connection, should this one have died silently.
-        request.patience = max(0.3, self._options.lease / 4)
+        request.patience = max(0.3 + bool(request.replicas) * WAIT_MS / 1000, self._options.lease / 4)
         self.session.commands.submit(request)
         return future
 
     def release(self, limit: float) -> Future[Confirmation]:
-        arguments = (2, *self._keys[:2], self.owner, self.mode)
+        return self._release(limit)
+
+    def adopt_fence(self, fence: int, limit: float) -> Future[Confirmation]:
+        """Make `fence`, which another server gave, this hold's."""
+        future: Future[Confirmation] = self.session.runtime.loop.create_future()
+        arguments = (3, *self._keys, self.owner, fence)
+        self.session.commands.submit(self._request(ADOPT_FENCE, arguments, _confirmed, future, limit))
+        return future
+
+    def _release(self, limit: float, quietly: bool = False, address: Address | None = None) -> Future[Confirmation]:
+        arguments = (2, *self._keys[:2], self.owner, self.mode, *((b"quietly",) if quietly else ()))
         future: Future[Confirmation] = Uninterruptible(loop=self.session.runtime.loop)
         request = self._request(self._scripts.release, arguments, _released, future, limit)
         request.insist_until = max(limit, monotonic() + min(self._options.lease, LONGEST_INSISTENCE))
-        self.session.commands.submit(request)
+        self.session.commands.submit(request, address)
         return future
 
     def _request(
@@ -108,8 +132,13 @@ class ServerClaim:
         parse: Callable[[Request[T], Any], T],
         future: Future[T | LockUnavailableError],
         limit: float,
+        writes: bool = False,  # a grant or a longer lease, which replicas must acknowledge
     ) -> Request[T]:
-        return Request(self.session.commands, self.key[1], script, arguments, parse, future, limit)
+        replicas = self._options.replicas
+        kind = ReplicatedRequest if replicas and writes else Request
+        request = kind(self.session.commands, self.key[1], script, arguments, parse, future, limit)
+        request.replicas = replicas
+        return request
 
     def _turn_channel(self) -> bytes:
         return self._keys[1] + b":" + self.session.id.encode()
@@ -138,7 +167,7 @@ class ServerClaim:
         return answer
 
 
-def _renewed(request: Request[Any], reply: int) -> float | None:
+def _confirmed(request: Request[Any], reply: int) -> float | None:
     return request.sent if reply else None
 
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from .._errors import LockConflictError, LockError
 from .._info import Holder, LockInfo
-from .commands import Request
 from .keys import keys_of
+from .request import Request
 from .scripts import INSPECT
 from .session import Session
 

@@ -33,3 +33,5 @@ def scripts_for(store: str, cluster: bool) -> Scripts:
 
 
 INSPECT = Script("base", "inspect")
+ADOPT_FENCE = Script("base", "fence", "adopt_fence")
+IDENTIFY = Script("identify")

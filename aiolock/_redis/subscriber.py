@@ -10,12 +10,12 @@ import logging
 from time import monotonic
 from typing import Any
 
-from redis.exceptions import ResponseError
+from redis.exceptions import AskError, ClusterDownError, ResponseError
 
 from .._core.line import Line
 from .._core.runtime import Runtime
 from .topology import Address, Topology
-from .wire import Wire, pack_command
+from .wire import Command, Wire
 
 log = logging.getLogger("aiolock")
 
@@ -23,36 +23,19 @@ PING_AFTER_SWEEPS = 20
 PAUSE_AFTER_FAILURE = 0.5
 
 
-class _Command:
-    """A command whose reply only shows that the connection lives."""
-
-    replies = 1
-
-    def __init__(self, *words: bytes) -> None:
-        self.words = words
-
-    def pack(self, wire: Wire) -> bytes:
-        return pack_command(self.words)
-
-    def answer(self, wire: Wire, reply: Any) -> None:
-        pass
-
-    def fail(self, wire: Wire, error: Exception) -> None:
-        pass
-
-
-class _Subscription(_Command):
-    def __init__(self, subscriber: Subscriber, wire: Wire, channel: bytes) -> None:
-        super().__init__(b"subscribe", channel)
+class _Subscription(Command):
+    def __init__(self, subscriber: Subscriber, wire: Wire, channel: bytes, sharded: bool) -> None:
+        super().__init__(b"ssubscribe" if sharded else b"subscribe", channel)
         self.subscriber = subscriber
         self.wire = wire
         self.channel = channel
+        self.sharded = sharded
         self.lines: set[Line] = set()
         self.confirmed = False
 
     def answer(self, wire: Wire, reply: Any) -> None:
         if isinstance(reply, ResponseError):
-            self.subscriber.refused(reply)
+            self.subscriber.refused(self, reply)
             return
         self.confirmed = True
         for line in self.lines:
@@ -66,8 +49,9 @@ class _Subscription(_Command):
     def end(self) -> None:
         del self.subscriber.subscriptions[self.channel]
         if not self.wire.closed:
-            self.wire.send(_Command(b"unsubscribe", self.channel))
-        for line in self.lines:
+            self.wire.send(Command(b"sunsubscribe" if self.sharded else b"unsubscribe", self.channel))
+        while self.lines:
+            line = self.lines.pop()
             line.feeds.discard(self)
             line.poll()
 
@@ -79,6 +63,7 @@ class Subscriber:
         self._topology = topology
         self._wires: dict[Address, Wire] = {}
         self._paused_until: dict[Address, float] = {}
+        self._unsharded: set[Address] = set()  # Cluster nodes older than Redis 7
         self._sweeps = 0
         self._warned = False
 
@@ -89,6 +74,9 @@ class Subscriber:
     def listen(self, address: Address, channel: bytes, line: Line) -> bool:
         """Deliver `channel` to `line` until the line closes. True once the server has confirmed it."""
         subscription = self.subscriptions.get(channel)
+        if subscription is not None and subscription.wire.address != address:
+            subscription.end()
+            subscription = None
         if subscription is None:
             if monotonic() < self._paused_until.get(address, 0):
                 return False
@@ -96,14 +84,19 @@ class Subscriber:
             if wire is None:
                 wire = Wire(self._runtime, self._topology, address, self._wire_closed, self._pushed)
                 self._wires[address] = wire
-            subscription = self.subscriptions[channel] = _Subscription(self, wire, channel)
+            sharded = self._topology.is_cluster and address not in self._unsharded
+            subscription = self.subscriptions[channel] = _Subscription(self, wire, channel, sharded)
             wire.send(subscription)
         subscription.lines.add(line)
         line.feeds.add(subscription)
         return subscription.confirmed
 
-    def refused(self, error: ResponseError) -> None:
-        if not self._warned:
+    def refused(self, subscription: _Subscription, error: ResponseError) -> None:
+        if subscription.sharded and str(error).startswith("unknown command"):
+            self._unsharded.add(subscription.wire.address)
+            if self.subscriptions.get(subscription.channel) is subscription:
+                subscription.end()
+        elif not self._warned:
             self._warned = True
             log.warning("Redis refuses a subscription, so waiters will poll: %r", str(error))
 
@@ -111,19 +104,24 @@ class Subscriber:
         """Make each connection answer, or be replaced."""
         for wire in self._wires.values():
             if not wire.pending:
-                wire.send(_Command(b"ping"))
+                wire.send(Command(b"ping"))
 
     def sweep(self) -> None:
         self._sweeps += 1
         if self._sweeps % PING_AFTER_SWEEPS == 0:
             self.ping()
 
-    def close(self) -> None:
+    def disconnect(self, why: str) -> None:
         for wire in list(self._wires.values()):
-            wire.close(ConnectionAbortedError("shutting down"))
+            wire.close(ConnectionAbortedError(why))
+        self._paused_until.clear()
 
     def _pushed(self, wire: Wire, reply: Any) -> bool:
-        if not isinstance(reply, list) or reply[0] != b"message":
+        if self._topology.is_cluster and _slot_has_moved(wire, reply):
+            # Starting afresh is simpler than working out which reply belongs to which command.
+            wire.close(ConnectionResetError("a slot has moved"))
+            return True
+        if not isinstance(reply, list) or reply[0] not in (b"message", b"smessage"):
             return False
         _, channel, message = reply
         if subscription := self.subscriptions.get(channel):
@@ -143,3 +141,11 @@ class Subscriber:
             self._paused_until[wire.address] = monotonic() + PAUSE_AFTER_FAILURE
         for subscription in subscriptions:
             subscription.end()
+
+
+def _slot_has_moved(wire: Wire, reply: Any) -> bool:
+    if isinstance(reply, ResponseError):  # redis-py 5 gives these no class of their own here
+        return isinstance(reply, (AskError, ClusterDownError)) or str(reply).startswith(("MOVED", "CLUSTERDOWN"))
+    if isinstance(reply, list) and reply[0] == b"sunsubscribe":
+        return not wire.pending or getattr(wire.pending[0], "words", None) != (reply[0], reply[1])
+    return False

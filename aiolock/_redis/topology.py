@@ -1,6 +1,7 @@
-"""Where a key's commands go. This base is the single server."""
+"""Where a key's commands go."""
 
-from collections.abc import Callable, Hashable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from redis.asyncio import ConnectionPool
@@ -20,30 +21,47 @@ _OUR_SETTINGS: dict[str, Any] = {
 }
 
 
-def private_connection(
-    connection_class: Callable[..., AbstractConnection], settings: Mapping[str, Any], subscriber: bool
-) -> AbstractConnection:
-    """A connection with the client's address, credentials and TLS, which no pool knows of."""
+def private_settings(settings: Mapping[str, Any], resp2: bool) -> dict[str, Any]:
+    """The client's address, credentials and TLS, for a connection that its pool doesn't know of."""
     # Maintenance notifications act on the application's pool, and would bring socket timeouts back.
     ours = {key: value for key, value in settings.items() if "maint" not in key and not key.startswith("orig_")}
     ours |= _OUR_SETTINGS
-    if subscriber:
-        ours["protocol"] = 2  # where messages are plain replies, in every version of redis-py
+    if resp2:  # where messages are plain replies, in every version of redis-py
+        ours["protocol"] = 2
         ours.pop("parser_class", None)
-    return connection_class(**ours)
+    return ours
 
 
-class Topology:
+class Topology(ABC):
     is_cluster = False
-
-    def __init__(self, pool: ConnectionPool) -> None:
-        self._pool = pool
+    tries = 3  # connections that a request may see fail before it fails too
 
     def locate(self, key: bytes) -> Address:
         return "server"
 
-    def connection(self, address: Address, subscriber: bool) -> AbstractConnection:
-        return private_connection(self._pool.connection_class, self._pool.connection_kwargs, subscriber)
+    @abstractmethod
+    def connection(self, address: Address, subscriber: bool) -> AbstractConnection: ...
 
     async def connect(self, connection: AbstractConnection, address: Address) -> None:
         await connection.connect()  # type: ignore[no-untyped-call]
+
+    def redirected(self, error: Exception) -> Address | None:
+        """Learn from an error reply. Returns the address that it points to, if any."""
+        return None
+
+    def failed(self, address: Address) -> None:  # noqa: B027
+        """A connection to `address` broke, or could not be made."""
+
+    def sweep(self) -> None:  # noqa: B027
+        """Do the periodic chores."""
+
+    def close(self) -> None:  # noqa: B027
+        """End whatever runs in the background."""
+
+
+class SingleServer(Topology):
+    def __init__(self, pool: ConnectionPool) -> None:
+        self._pool = pool
+
+    def connection(self, address: Address, subscriber: bool) -> AbstractConnection:
+        return self._pool.connection_class(**private_settings(self._pool.connection_kwargs, subscriber))

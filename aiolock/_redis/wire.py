@@ -36,6 +36,24 @@ class Exchange(Protocol):
         """The connection ended first."""
 
 
+class Command:
+    """A command whose reply only shows that the connection lives."""
+
+    replies = 1
+
+    def __init__(self, *words: bytes) -> None:
+        self.words = words
+
+    def pack(self, wire: Wire) -> bytes:
+        return pack_command(self.words)
+
+    def answer(self, wire: Wire, reply: Any) -> None:
+        pass
+
+    def fail(self, wire: Wire, error: Exception) -> None:
+        pass
+
+
 class Wire:
     """Connects when made, and never again: once closed, its owner makes another."""
 
@@ -51,6 +69,7 @@ class Wire:
         self.closed = False
         self.patience = PATIENCE
         self.known_scripts: set[bytes] = set()
+        self.state: dict[type, Any] = {}  # what kinds of exchange keep for this connection
         self.pending: deque[Exchange] = deque()
         self._outbox: list[Exchange] = []
         self._parts: list[Any] = []

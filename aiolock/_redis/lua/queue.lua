@@ -44,8 +44,8 @@ local function advance(caller)
     elseif not same_kind(mode) then
       return mode
     else
+      reserve(owner, mode, TURN_MS) -- first, since a migrating slot may stop the script here
       call('zadd', queue, '-' .. head[2], head[1])
-      reserve(owner, mode, TURN_MS)
     end
   end
 end

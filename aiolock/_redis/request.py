@@ -1,0 +1,148 @@
+"""One run of a script, through lost connections, redirects and a flushed script cache."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from time import monotonic
+from typing import Any, Generic, TypeVar
+
+from redis.exceptions import (
+    AuthenticationError,
+    ClusterDownError,
+    MovedError,
+    NoScriptError,
+    ReadOnlyError,
+    ResponseError,
+    TryAgainError,
+)
+
+from .._errors import LockUnavailableError, unavailable
+from .commands import Commands
+from .scripts import Script
+from .topology import Address
+from .wire import PATIENCE, Wire, pack_command
+
+T = TypeVar("T")
+
+QUICK_REDIRECTS = 16  # more means that the nodes disagree, and need a moment
+MIGRATION_PAUSE = 0.025
+_ASKING = pack_command((b"ASKING",))
+
+
+class Request(Generic[T]):
+    """A script that may be sent more than once.
+
+    `future` gets `parse(request, reply)`, or a LockUnavailableError by `limit`. After that, or once the future
+    is cancelled, the script is not sent again, so whatever is asked for next is ordered behind it.
+    """
+
+    # Defaults live on the class, since most requests never change them.
+    replies = 1  # 2 while it follows an ASK
+    replicas = 0
+    insist_until = 0.0  # a release goes on trying after its caller has left
+    patience = PATIENCE
+    sent = 0.0
+    repeated = False  # an earlier copy may have run
+    wire: Wire | None = None  # the last that it was written to
+    trouble: Exception | None = None
+    _failures = 0
+    _detours = 0
+
+    def __init__(
+        self,
+        commands: Commands,
+        name: str,
+        script: Script,
+        arguments: tuple[Any, ...],  # the number of keys, the keys, the rest
+        parse: Callable[[Request[T], Any], T],
+        future: asyncio.Future[T | LockUnavailableError],
+        limit: float,
+    ) -> None:
+        self.commands = commands
+        self.name = name
+        self.script = script
+        self.arguments = arguments
+        self.parse = parse
+        self.future = future
+        self.limit = limit
+
+    def wanted(self) -> bool:
+        return not self.future.done() or monotonic() < self.insist_until
+
+    def start(self, wire: Wire) -> None:
+        wire.send(self)
+
+    def pack(self, wire: Wire) -> bytes | None:
+        if not self.wanted():
+            return None
+        self.sent = monotonic()
+        self.wire = wire
+        # The first use on a connection carries the source, so that NOSCRIPT can't undo the order of requests.
+        if self.script.sha in wire.known_scripts:
+            command = pack_command((b"EVALSHA", self.script.sha, *self.arguments))
+        else:
+            wire.known_scripts.add(self.script.sha)
+            command = pack_command((b"EVAL", self.script.source, *self.arguments))
+        return _ASKING + command if self.replies == 2 else command
+
+    def answer(self, wire: Wire, reply: Any) -> None:
+        if self.replies == 2:
+            self.replies, reply = 1, reply[1]
+        if isinstance(reply, ResponseError):
+            self.refused(wire, reply)
+        else:
+            self.settle(reply)
+
+    def refused(self, wire: Wire, error: ResponseError) -> None:
+        self.trouble = error
+        address = self.commands.topology.redirected(error)
+        if isinstance(error, NoScriptError):
+            wire.known_scripts.clear()
+            self.commands.route(self)
+        elif address is not None and self._detours < QUICK_REDIRECTS:
+            self._detours += 1
+            self.follow(address, asking=not isinstance(error, MovedError))
+        elif address is not None or isinstance(error, (TryAgainError, ClusterDownError)):
+            self._detours = 0
+            self.commands.route_later(self, MIGRATION_PAUSE)
+        elif "non local key" in str(error):
+            # In a migrating slot, a script stops at a key that it has just deleted. Its next run completes it.
+            self.repeated = True
+            self.commands.route_later(self, MIGRATION_PAUSE)
+        elif isinstance(error, ReadOnlyError) or "-READONLY " in str(error):  # Redis 6 wraps it
+            wire.close(error)  # a demoted master: the same address may lead to the new one
+            self.wire = None
+            self.fail(wire, error)
+        else:
+            self._give_up(error)
+
+    def follow(self, address: Address, asking: bool) -> None:
+        self.replies = 2 if asking else 1
+        self.commands.route(self, address)
+
+    def fail(self, wire: Wire, error: Exception) -> None:
+        self.repeated |= wire is self.wire
+        self.replies = 1
+        self.trouble = error
+        self._failures += not isinstance(error, TimeoutError)  # `limit` bounds the wait for a stalled server
+        if self._failures < self.commands.topology.tries and not isinstance(error, AuthenticationError):
+            self.commands.route(self)
+        else:
+            self._give_up(error)
+
+    def settle(self, reply: Any) -> None:
+        if not self.future.done():
+            self.future.set_result(self.parse(self, reply))
+        self.commands.open.discard(self)
+
+    def abort(self, cause: Exception) -> None:
+        if not self.future.done():
+            self.future.set_result(unavailable(self.name, cause))
+
+    def _give_up(self, error: Exception) -> None:
+        if monotonic() < self.insist_until:
+            self._failures += 1
+            self.commands.route_later(self, min(0.02 * self._failures, 1.0))
+        else:
+            self.abort(error)

@@ -1,0 +1,145 @@
+"""Sentinel: follows the master that the best-informed Sentinel names.
+
+After a manual failover the old master accepts writes for ten more seconds, so waiting for an error won't do.
+Every Sentinel's announcement is heard, since the one that leads a failover is the last to tell.
+"""
+
+import asyncio
+import copy
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
+
+from redis.asyncio import ConnectionPool, Redis
+from redis.asyncio.connection import AbstractConnection
+from redis.asyncio.sentinel import MasterNotFoundError, SentinelConnectionPool, SentinelManagedConnection
+from redis.exceptions import RedisError, ResponseError
+
+from .._core.runtime import Runtime
+from .topology import Address, SingleServer, private_settings
+from .wire import PATIENCE, Command, Wire
+
+STRAGGLERS = 0.2  # how long the other Sentinels have, once there is an address to go on with
+PING_AFTER_SWEEPS = 5
+
+
+class _Opinion(NamedTuple):
+    epoch: int
+    settled: bool  # the leader of a failover gives the new epoch with the old address until it has finished
+    master: tuple[str, int]
+
+
+class SentinelMaster(SingleServer):
+    def __init__(self, runtime: Runtime, pool: SentinelConnectionPool, on_switch: Callable[[], None]) -> None:
+        super().__init__(pool)
+        self._runtime = runtime
+        self._service: str = pool.service_name
+        self._manager = pool.sentinel_manager
+        self._sentinels: list[ConnectionPool] = [each.connection_pool for each in self._manager.sentinels]
+        self._on_switch = on_switch
+        self._known: _Opinion | None = None
+        self._unreachable = False
+        self._listeners: dict[Address, Wire] = {}
+        self._hearing: set[Wire] = set()
+        self._review: asyncio.Task[None] | None = None
+        self._news = False
+        self._sweeps = 0
+
+    async def connect(self, connection: AbstractConnection, address: Address) -> None:
+        self._listen()
+        trouble = await self._consult()
+        if self._known is None:
+            raise MasterNotFoundError(f"no Sentinel names a master for {self._service!r}: {trouble}")
+        await cast(SentinelManagedConnection, connection).connect_to(self._known.master)  # type: ignore[no-untyped-call]
+        self._unreachable = False
+
+    def failed(self, address: Address) -> None:
+        self._unreachable = True
+
+    def sweep(self) -> None:
+        self._sweeps += 1
+        self._listen()
+        if not self._hearing:
+            self._review_soon()
+        if self._sweeps % PING_AFTER_SWEEPS == 0:
+            for wire in self._listeners.values():
+                wire.send(Command(b"ping"))
+
+    def close(self) -> None:
+        self._news = False
+        if self._review is not None:
+            self._review.cancel()
+        for wire in list(self._listeners.values()):
+            wire.close(ConnectionAbortedError("shutting down"))
+
+    def _listen(self) -> None:
+        for index, pool in enumerate(self._sentinels):
+            if index not in self._listeners:
+                wire = Wire(self._runtime, SingleServer(pool), index, self._listener_closed, self._heard)
+                self._listeners[index] = wire
+                wire.send(Command(b"subscribe", b"+switch-master"))
+
+    def _listener_closed(self, wire: Wire, error: Exception) -> None:
+        del self._listeners[wire.address]
+        self._hearing.discard(wire)
+
+    def _heard(self, wire: Wire, reply: Any) -> bool:
+        if isinstance(reply, (ResponseError, bytes)) or reply[0] == b"pong":
+            return False
+        self._hearing.add(wire)
+        self._review_soon()  # after subscribing too: an announcement may have been missed
+        return bool(reply[0] == b"message")
+
+    def _review_soon(self) -> None:
+        self._news = True
+        if self._review is None or self._review.done():
+            self._review = self._runtime.spawn(self._review_news(), "sentinel")
+
+    async def _review_news(self) -> None:
+        while self._news:
+            self._news = False
+            await self._consult()
+
+    async def _consult(self) -> Exception | None:
+        """Ask every Sentinel, and adopt the best answer. Returns the error of one that gave none."""
+        questions = [self._runtime.spawn(self._ask(pool), "sentinel") for pool in self._sentinels]
+        answers: list[_Opinion | Exception] = []
+        pending = set(questions)
+        try:
+            while pending:
+                informed = self._known is not None or any(isinstance(each, _Opinion) for each in answers)
+                patience = STRAGGLERS if informed and answers else PATIENCE / 3 if informed else PATIENCE
+                done, pending = await asyncio.wait(pending, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+                if not done:
+                    break
+                answers += [question.result() for question in done]
+        finally:
+            for question in pending:
+                question.cancel()
+        if opinions := [each for each in answers if isinstance(each, _Opinion)]:
+            self._adopt(max(opinions), by_majority=len(opinions) > len(questions) / 2)
+        return next((each for each in answers if isinstance(each, Exception)), TimeoutError("no answer"))
+
+    async def _ask(self, sentinel: ConnectionPool) -> _Opinion | Exception:
+        settings = private_settings(sentinel.connection_kwargs, resp2=True)
+        client = Redis(connection_pool=ConnectionPool(connection_class=sentinel.connection_class, **settings))
+        # redis-py's own discovery, so that the user's settings for it apply, but through this Sentinel alone.
+        manager = copy.copy(self._manager)
+        manager.sentinels = [client]
+        try:
+            states: Any = await client.sentinel_masters()
+            master = await manager.discover_master(self._service)
+            state = states[self._service]
+            return _Opinion(int(state["config-epoch"]), "failover_in_progress" not in state["flags"], master)
+        except (RedisError, OSError, KeyError) as error:
+            return error
+        finally:
+            await client.connection_pool.disconnect()
+
+    def _adopt(self, opinion: _Opinion, by_majority: bool) -> None:
+        known = self._known
+        # Epochs only fall when the Sentinels were set up anew.
+        if known is None or opinion[:2] >= known[:2] or (self._unreachable and by_majority):
+            self._known = opinion
+            if known is not None and opinion.master != known.master:
+                self._unreachable = False
+                self._on_switch()
