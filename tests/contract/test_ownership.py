@@ -7,7 +7,7 @@ import pytest
 from aiolock import LockLostError, LockNotHeldError
 
 from ..support.waiting import cancel, until, use
-from .rig import BRIEF, forever, soon
+from .rig import forever, soon
 
 
 async def test_release_without_a_hold_raises(rig):
@@ -113,7 +113,7 @@ async def test_an_owner_that_fails_without_releasing_loses_the_lock(rig, warning
     holds = []
 
     async def careless():
-        holds.append(await rig.lock(lease=BRIEF).acquire())
+        holds.append(await rig.lock(lease=1).acquire())
         if ending == "raises":
             raise ValueError
         asyncio.current_task().cancel()

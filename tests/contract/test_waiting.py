@@ -85,9 +85,9 @@ async def test_the_wait_of_a_call_overrides_the_locks(rig):
         with pytest.raises(LockTimeoutError):
             await soon(rig.lock(wait=600).acquire(wait=0))
         assert await soon(rig.lock(wait=600).try_acquire()) is None
-        waiters = [rig.spawn(rig.lock(wait=0).acquire(wait=None))]
+        waiter = rig.spawn(rig.lock(wait=0).acquire(wait=None))
         await until_waiting(rig.lock(), 1)
-    await (await soon(waiters[0])).release()
+    await (await soon(waiter)).release()
 
 
 async def test_a_force_release_wakes_a_waiter(rig):
