@@ -22,6 +22,7 @@ class Proxy:
         self.swallow = None  # requests that contain these bytes vanish
         self.lose_reply_to = None  # the next request with these bytes runs, then its connection is cut
         self.replies_lost = 0
+        self.recording = None  # a list that gets each chunk of requests
         self.links = set()
         self._target_port = target_port
         self._ready = threading.Event()
@@ -96,6 +97,8 @@ class Proxy:
                 if link.dead or (requests and self.swallow and self.swallow in data):
                     continue
                 if requests:
+                    if self.recording is not None:
+                        self.recording.append(data)
                     link.subscribed |= b"subscribe\r\n" in data
                     if self.lose_reply_to and self.lose_reply_to in data:
                         self.lose_reply_to, link.doomed = None, True

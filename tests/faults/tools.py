@@ -1,0 +1,49 @@
+"""Checks that the tests of faults and of clients share."""
+
+import asyncio
+import contextlib
+import time
+from unittest import mock
+
+from aiolock import AsyncRedisLock
+from aiolock._redis.keys import keys_of
+
+from ..support.waiting import until, use
+
+LONG = 600  # a lease that no test can wait out
+SLACK = 1.5  # added to the contract's time bounds, for a busy machine
+
+
+@contextlib.contextmanager
+def within(seconds):
+    start = time.monotonic()
+    yield
+    assert time.monotonic() - start < seconds + SLACK
+
+
+def no_polling():
+    """With `no_timer`, this leaves a waiter nothing but messages."""
+    return mock.patch("aiolock._core.line.POLL_EVERY", 3600)
+
+
+def queue_of(admin, name):
+    return admin.zrange(keys_of(name.encode())[1], 0, -1)
+
+
+async def until_listening(admin, name, count=1):
+    """Wait until `count` waiters are queued with a confirmed subscription."""
+    await until(lambda: sum(entry.endswith(" L") for entry in queue_of(admin, name)) == count)
+
+
+async def pushed_hand_off(admin, holder, waiter, name="job"):
+    """Pass `name` from one client to another, by a message. Needs the `no_timer` fixture."""
+    with no_polling():
+        async with asyncio.timeout(30), asyncio.TaskGroup() as tasks:
+            wanted = AsyncRedisLock(waiter, name, lease=LONG)
+            async with AsyncRedisLock(holder, name, lease=LONG) as first:
+                second = tasks.create_task(use(wanted))
+                await until_listening(admin, name)
+                info = await wanted.info()
+                assert ([each.owner for each in info.holders], info.waiting) == ([first.owner], 1)
+    assert second.result().fence > first.fence
+    assert not admin.exists(name)
