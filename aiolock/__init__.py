@@ -14,15 +14,22 @@ from ._errors import (
     LockError,
     LockLostError,
     LockNotHeldError,
+    LockOutcomeUnknownError,
     LockTimeoutError,
     LockUnavailableError,
 )
 from ._info import Holder, LockInfo
+from ._locks.multilock import AsyncRedisMultiLock
 from ._locks.mutex import AsyncRedisLock
 from ._locks.redlock import AsyncRedlock
+from ._locks.rwlock import AsyncRedisReadWriteLock
+from ._locks.semaphore import AsyncRedisSemaphore
 
 __all__ = [
     "AsyncRedisLock",
+    "AsyncRedisMultiLock",
+    "AsyncRedisReadWriteLock",
+    "AsyncRedisSemaphore",
     "AsyncRedlock",
     "Hold",
     "Holder",
@@ -31,6 +38,7 @@ __all__ = [
     "LockInfo",
     "LockLostError",
     "LockNotHeldError",
+    "LockOutcomeUnknownError",
     "LockTimeoutError",
     "LockUnavailableError",
 ]

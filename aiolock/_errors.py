@@ -25,6 +25,10 @@ class LockUnavailableError(LockError):
     """Redis is unreachable, stalled or refusing. The cause is chained."""
 
 
+class LockOutcomeUnknownError(LockUnavailableError):
+    """A transaction was sent, once, and its reply was lost. It was applied wholly or not at all."""
+
+
 def unavailable(name: str, cause: BaseException) -> LockUnavailableError:
     error = LockUnavailableError(f"Redis is unavailable for lock {name!r}: {cause}")
     error.__cause__ = cause

@@ -25,10 +25,14 @@ class CommonOptions(TypedDict, total=False):
     label: str | None
 
 
+class ServerOptions(CommonOptions, total=False):
+    replicas: int
+
+
 class Options:
     """Checked options. Durations are seconds, and `inf` stands for "no limit"."""
 
-    __slots__ = ("cancel_on_loss", "label", "lease", "max_hold", "reentry", "renew", "replicas", "wait")
+    __slots__ = ("cancel_on_loss", "label", "lease", "max_hold", "min_hold", "reentry", "renew", "replicas", "wait")
 
     def __init__(
         self,
@@ -51,10 +55,15 @@ class Options:
         self.reentry = reentry
         self.label = None if label is None else check_text("label", label)
         self.replicas = check_count("replicas", replicas, 0)
+        self.min_hold = 0.0  # only the mutex sets it
 
 
 def check_lease(lease: Duration) -> float:
     return _seconds("lease", lease, SHORTEST_LEASE, LONGEST_LEASE)
+
+
+def check_min_hold(min_hold: Duration) -> float:
+    return _seconds("min_hold", min_hold, 0, LONGEST_LEASE)
 
 
 def check_wait(wait: Duration | None) -> float:

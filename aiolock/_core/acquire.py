@@ -7,13 +7,14 @@ from math import inf
 from time import monotonic
 from typing import Any
 
-from .._errors import LockError, LockUnavailableError, unavailable
+from .._errors import LockConflictError, LockError, LockUnavailableError, unavailable
 from .._options import Options
 from .claim import Busy, Claim, Granted, Unacknowledged
 from .cleanup import GRACE, finish
 from .grant import Grant, safe_until
 from .hold import Hold
 from .line import Line, Waiter
+from .modes import covers, is_counted
 from .runtime import Runtime
 
 UNLIMITED_WAIT_ANSWER = 4.5  # how long Redis has to answer where `wait` sets no limit
@@ -39,9 +40,9 @@ async def enter(runtime: Runtime, claim: Claim, options: Options, hold: Hold, un
     """Add the claim's name to `hold`, or say why not. After an error, the caller lets go of `hold`."""
     if claim.key in runtime.grants and (grant := _reenterable(runtime, claim, options)):
         hold._add(grant)
-        await hold._refresh([grant], None, _answer_limit(monotonic(), until))
+        await hold._refresh([grant], None, answer_limit(monotonic(), until))
         return None
-    answer = await _wait_for_grant(runtime, claim, options, until)
+    answer = await _wait_for_grant(runtime, claim, options, hold, until)
     if isinstance(answer, Busy):
         return answer
     hold._add(Grant(runtime, claim, options, answer))
@@ -50,17 +51,22 @@ async def enter(runtime: Runtime, claim: Claim, options: Options, hold: Hold, un
 
 def _reenterable(runtime: Runtime, claim: Claim, options: Options) -> Grant | None:
     task = asyncio.current_task()
-    for grant in runtime.grants[claim.key]:
-        if any(hold._task is task and hold._reenters(options.reentry) for hold in grant.holds):
-            return grant
+    for grant in () if is_counted(claim.mode) else runtime.grants[claim.key]:
+        for hold in grant.holds:
+            if hold._task is not task:
+                continue
+            if covers(grant.claim.mode, claim.mode) and hold._reenters(options.reentry):
+                return grant
+            if covers(claim.mode, grant.claim.mode) and claim.mode != grant.claim.mode and not hold.lost:
+                raise LockConflictError(f"can't upgrade lock {claim.key[1]!r} from read to write: release it first")
     return None
 
 
-def _answer_limit(now: float, until: float) -> float:
+def answer_limit(now: float, until: float) -> float:
     return now + UNLIMITED_WAIT_ANSWER if until == inf else max(now, until) + GRACE
 
 
-async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, until: float) -> Granted | Busy:
+async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, hold: Hold, until: float) -> Granted | Busy:
     ttl = min(options.lease, options.max_hold)
     waiter = Waiter(claim.owner)
     # Join before asking, if anybody listens: our turn may be announced ahead of the reply that queues us.
@@ -72,7 +78,7 @@ async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, unti
         while True:
             now = monotonic()
             last = now >= until
-            limit = _answer_limit(now, until)
+            limit = answer_limit(now, until)
             waiter.round = line.round if line else 0
             answer = await claim.attempt(ttl, last, limit)
 
@@ -112,10 +118,10 @@ async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, unti
     except GeneratorExit:  # the loop is gone, and nothing can be awaited
         raise
     except BaseException:
-        undone = claim.withdraw(monotonic() + GRACE)
+        undoing = [reply for reply in (claim.withdraw(monotonic() + GRACE), *hold._leave()) if reply is not None]
         # If Redis has used up the caller's time, the undo goes on without the caller.
-        if undone is not None and monotonic() < limit:
-            await finish([undone])
+        if undoing and monotonic() < limit:
+            await finish(undoing)
         raise
     finally:
         if line:
@@ -126,7 +132,7 @@ async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, unti
 
 
 def _warn_of_deadlock(runtime: Runtime, claim: Claim, line: Line) -> None:
-    if grants := runtime.grants.get(claim.key):
+    if not is_counted(claim.mode) and (grants := runtime.grants.get(claim.key)):
         kin = {asyncio.current_task(), *(taker() for taker in _takers.get())}
         if any(hold._task in kin for grant in grants for hold in grant.holds):
             line.warn_once(

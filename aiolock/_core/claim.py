@@ -3,7 +3,7 @@
 from asyncio import Future
 from collections.abc import Awaitable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from .._errors import LockError, LockUnavailableError
 from .line import Line
@@ -60,3 +60,6 @@ class Claim(Protocol):
 
     def release(self, limit: float) -> Future[Confirmation]:
         """Give up the grant."""
+
+    def transaction(self, hold: Any) -> Any:
+        """A buffer for writes that need the grant. Raises TypeError where this kind has none."""

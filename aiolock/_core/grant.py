@@ -80,6 +80,12 @@ class Grant:
         reply.add_done_callback(lambda _: self._refreshed(reply, ttl))
         return reply
 
+    def limit_by(self, options: Options) -> None:
+        """Start a fixed lease and max_hold from now. A refresh must follow."""
+        self.options = options
+        self._renews = options.renew
+        self._cap = monotonic() + options.max_hold
+
     def doubt(self) -> None:
         """Ask Redis until it says whether the grant still stands. Even a fixed lease may have ended early."""
         if self.holds and not self.loss():

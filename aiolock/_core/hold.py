@@ -6,14 +6,18 @@ import asyncio
 import logging
 from time import monotonic
 from types import TracebackType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from anyio.lowlevel import checkpoint_if_cancelled
 
 from .._errors import LockLostError, LockNotHeldError, LockUnavailableError
 from .._options import Duration, Reentry, check_lease
+from .claim import Confirmation
 from .cleanup import GRACE, finish
 from .grant import GONE, Grant
+
+if TYPE_CHECKING:
+    from .._redis.transaction import Transaction
 
 log = logging.getLogger("aiolock")
 
@@ -57,6 +61,11 @@ class Hold:
         return self._grants[0].fence
 
     @property
+    def fences(self) -> dict[str, int]:
+        """The fence of each name. On a multilock, `name` and `fence` are those of the first in sorted order."""
+        return {grant.claim.key[1]: grant.fence for grant in self._grants}
+
+    @property
     def lost(self) -> bool:
         return self._lost_error() is not None
 
@@ -89,6 +98,16 @@ class Hold:
         self._require_unreleased()
         await self._refresh(self._grants, ttl, monotonic() + GRACE)
 
+    def transaction(self) -> Transaction:
+        """`async with hold.transaction() as tx:` applies the block's commands only if the hold is still ours.
+
+        Raises TypeError unless this is a hold of a mutex or a write lock.
+        """
+        if len(self._grants) > 1:
+            raise TypeError("a multilock has no transaction: its names may lie on different servers")
+        transaction: Transaction = self._grants[0].claim.transaction(self)
+        return transaction
+
     async def release(self) -> None:
         """End the hold, from any task. Raises LockLostError if it was lost, LockNotHeldError the second time."""
         self._require_unreleased()
@@ -120,8 +139,7 @@ class Hold:
                 and isinstance(error, asyncio.CancelledError)
                 and self._task is asyncio.current_task()
             )
-        if not self._released:
-            await self._let_go()
+        await self._let_go()
         if self._loss is None:
             return
         if cancelled_by_us:
@@ -153,6 +171,19 @@ class Hold:
         if asyncio.get_running_loop() is not self._grants[0].runtime.loop:
             raise RuntimeError(f"this hold of {self.name!r} belongs to another event loop or process")
 
+    def _require_held(self) -> None:
+        self.check()
+        self._require_unreleased()
+
+    def _found_gone(self) -> LockLostError:
+        if not self._released:
+            self._grants[0].lose(GONE)
+        return self._lost_error() or LockLostError(f"lock {self.name!r} is no longer held: it was released")
+
+    def _start_again(self) -> None:
+        while self._grants:
+            self._grants.pop().leave(self)
+
     def _lost_error(self) -> LockLostError | None:
         if self._released and self._loss is None:
             return None
@@ -170,10 +201,16 @@ class Hold:
             if isinstance(answer, LockUnavailableError):
                 raise answer
 
-    async def _let_go(self) -> None:
+    def _leave(self) -> dict[asyncio.Future[Confirmation], Grant]:
+        """Start releasing, unless that is done. Returns the replies to wait for."""
+        if self._released:
+            return {}
         self._loss = self._lost_error()
         self._released = True
-        replies = {reply: grant for grant in self._grants if (reply := grant.leave(self)) is not None}
+        return {reply: grant for grant in self._grants if (reply := grant.leave(self)) is not None}
+
+    async def _let_go(self) -> None:
+        replies = self._leave()
         if not replies:
             return
         try:

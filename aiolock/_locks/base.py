@@ -11,8 +11,9 @@ from typing import Any
 from .._core.acquire import calling_task, enter
 from .._core.claim import Busy, Claim, Key
 from .._core.hold import Hold
+from .._core.modes import covers
 from .._core.runtime import Runtime, current_runtime
-from .._errors import LockNotHeldError, LockTimeoutError
+from .._errors import LockNotHeldError, LockTimeoutError, LockUnavailableError
 from .._info import LockInfo
 from .._options import Duration, Options, check_text, check_wait
 
@@ -121,6 +122,9 @@ class BaseLock(ABC):
         hold = Hold(caller)
         try:
             busy = await self._fill(current_runtime(), hold, monotonic() + wait)
+        except LockUnavailableError:
+            hold._leave()  # Redis has used up the caller's time
+            raise
         except (Exception, asyncio.CancelledError):
             await hold._let_go()
             raise
@@ -158,6 +162,8 @@ class BaseLock(ABC):
         owners = {holder.owner for holder in info.holders} if info else set()
         runtime = current_runtime()
         return any(
-            grant.claim.owner in owners and any(hold._task is caller and not hold.lost for hold in grant.holds)
+            grant.claim.owner in owners
+            and covers(grant.claim.mode, self._mode)
+            and any(hold._task is caller and not hold.lost for hold in grant.holds)
             for grant in runtime.grants.get(self._key(runtime, name), ())
         )

@@ -1,6 +1,6 @@
 """The lock."""
 
-from .._options import Duration, Options, Reentry
+from .._options import Duration, Options, Reentry, check_min_hold
 from .._redis.session import Client
 from .server import ServerLock
 
@@ -21,6 +21,7 @@ class AsyncRedisLock(ServerLock):
             "task": after a bare `acquire()` too.
         label: Shown to operators beside the host, pid and task name.
         replicas: A grant or renewal counts only once this many replicas acknowledge it.
+        min_hold: The name stays taken until this long after the grant, however soon it is released.
 
     Durations are seconds or a timedelta. Bad arguments raise TypeError or ValueError.
     """
@@ -38,6 +39,9 @@ class AsyncRedisLock(ServerLock):
         reentry: Reentry = "nested",
         label: str | None = None,
         replicas: int = 0,
+        min_hold: Duration | None = None,
     ) -> None:
         options = Options(lease, wait, renew, max_hold, cancel_on_loss, reentry, label, replicas)
+        if min_hold is not None:
+            options.min_hold = check_min_hold(min_hold)
         super().__init__(client, name, "mutex", options)

@@ -74,7 +74,7 @@ class AsyncRedlock(BaseLock):
         if holder is None or owner not in (None, holder):
             return False
         ballots = [
-            ServerClaim(session, name, "mutex", self._options, holder, "").release(monotonic() + GRACE)
+            ServerClaim(session, name, "mutex", self._options, holder, "").evict(monotonic() + GRACE)
             for session in self._sessions(current_runtime())
         ]
         return bool((await _poll(ballots, bool, name)).ayes)

@@ -4,12 +4,13 @@ from time import monotonic
 
 from .._core.claim import Claim, Key
 from .._core.cleanup import GRACE
+from .._core.modes import kind_of
 from .._core.runtime import Runtime, current_runtime
 from .._errors import LockError
 from .._info import LockInfo
 from .._options import Options
 from .._redis.claim import ServerClaim
-from .._redis.inspect import Sighting, inspect
+from .._redis.inspect import Sighting, conflict, inspect
 from .._redis.session import Client, check_client, check_name_on, session_for
 from .base import BaseLock
 
@@ -31,13 +32,17 @@ class ServerLock(BaseLock):
         return (await self._sight(name)).info
 
     async def _evict(self, name: str, owner: str | None) -> bool:
-        info = (await self._sight(name)).info
+        found, info = await self._sight(name)
+        mode = {"redisson": "mutex", "read-write": "write"}.get(found, found)
+        # Naming the owner shows that the caller has looked, so it works on any kind of lock.
+        if info and info.holders and found != "string" and owner is None and kind_of(mode) != kind_of(self._mode):
+            raise conflict(name, found.encode())
         session = session_for(current_runtime(), self._client)
         evicted = False
         for holder in info.holders if info else ():
             if holder.owner is not None and owner in (None, holder.owner):
-                claim = ServerClaim(session, name, self._mode, self._options, holder.owner, "")
-                answer = await claim.release(monotonic() + GRACE)
+                claim = ServerClaim(session, name, mode, self._options, holder.owner, "")
+                answer = await claim.evict(monotonic() + GRACE)
                 if isinstance(answer, LockError):
                     raise answer
                 evicted |= answer is not None

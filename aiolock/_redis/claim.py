@@ -10,16 +10,19 @@ from typing import Any, TypeVar
 
 from .._core.claim import Busy, Confirmation, Granted, Key
 from .._core.cleanup import Uninterruptible
+from .._core.hold import Hold
 from .._core.line import Line
 from .._errors import LockError, LockUnavailableError
 from .._options import Options
-from .inspect import conflict, holder_in_words
+from .commit import Commit
+from .inspect import ANSWER_WITHIN, conflict, holder_in_words
 from .keys import keys_of, redisson_channel
 from .replicas import WAIT_MS, ReplicatedRequest
 from .request import Request
 from .scripts import ADOPT_FENCE, Script, scripts_for
 from .session import Session
 from .topology import Address
+from .transaction import Transaction
 
 T = TypeVar("T")
 
@@ -50,7 +53,7 @@ class ServerClaim:
         self._options = options
         self._who = who
         self._keys = keys_of(name.encode(session.encoding))
-        self._scripts = scripts_for("mutex", session.topology.is_cluster)
+        self._scripts = scripts_for("mutex" if mode == "mutex" else "shared", session.topology.is_cluster)
         self._attempt: Request[Any] | None = None
         self._queued = False  # an earlier attempt may have left something in Redis
         self._ticket = 0
@@ -66,7 +69,16 @@ class ServerClaim:
         if self._attempt is not None:
             self._attempt.future.cancel()  # only the latest attempt is looked after
             self._queued = self._left_a_trace()
-        arguments = (3, *self._keys, self.owner, self.mode, ceil(ttl * 1000), intent, self._ticket, self._who)
+        arguments = (
+            3,
+            *self._keys,
+            self.owner,
+            self.mode,
+            ceil(max(ttl, self._options.min_hold) * 1000),
+            intent,
+            self._ticket,
+            self._who,
+        )
         future: Future[Any] = self.session.runtime.loop.create_future()
         self._attempt = self._request(self._scripts.acquire, arguments, self._answered, future, limit, writes=True)
         self.session.commands.submit(self._attempt)
@@ -96,7 +108,9 @@ class ServerClaim:
             return None
         # The way that the attempt went, so that it can't be overtaken where nodes redirect.
         wire = self._attempt.wire
-        return self._release(limit, quietly, None if wire is None or wire.closed else wire.address)
+        return self._release(
+            limit, (b"quietly",) if quietly else (), None if wire is None or wire.closed else wire.address
+        )
 
     def renew(self, ttl: float, count: int, limit: float) -> Future[Confirmation]:
         arguments = (1, self._keys[0], self.owner, ceil(ttl * 1000), count)
@@ -108,7 +122,29 @@ class ServerClaim:
         return future
 
     def release(self, limit: float) -> Future[Confirmation]:
-        return self._release(limit)
+        min_hold = self._options.min_hold
+        return self._release(limit, (ceil(min_hold * 1000),) if min_hold else ())
+
+    def evict(self, limit: float) -> Future[Confirmation]:
+        """Release somebody else's hold. Unlike our own, it is not tried again once the caller has been told."""
+        arguments = (2, *self._keys[:2], self.owner, self.mode)
+        future: Future[Confirmation] = self.session.runtime.loop.create_future()
+        self.session.commands.submit(self._request(self._scripts.release, arguments, _released, future, limit))
+        return future
+
+    def transaction(self, hold: Hold) -> Transaction:
+        if self.mode not in ("mutex", "write"):
+            raise TypeError("only a mutex or a write lock has a transaction: other holders may be at work too")
+        return Transaction(hold, self)  # type: ignore[abstract]  # the mixin declares more than it uses
+
+    def commit(self, writes: list[bytes]) -> Future[Any]:
+        future: Future[Any] = self.session.runtime.loop.create_future()
+        arguments = (1, self._keys[0], self.owner, 0, 0)
+        commands, limit = self.session.commands, monotonic() + ANSWER_WITHIN
+        request = Commit(commands, self.key[1], self._scripts.renew, arguments, lambda _, reply: reply, future, limit)
+        request.writes, request.replicas = writes, self._options.replicas
+        commands.submit(request)
+        return future
 
     def adopt_fence(self, fence: int, limit: float) -> Future[Confirmation]:
         """Make `fence`, which another server gave, this hold's."""
@@ -117,8 +153,8 @@ class ServerClaim:
         self.session.commands.submit(self._request(ADOPT_FENCE, arguments, _confirmed, future, limit))
         return future
 
-    def _release(self, limit: float, quietly: bool = False, address: Address | None = None) -> Future[Confirmation]:
-        arguments = (2, *self._keys[:2], self.owner, self.mode, *((b"quietly",) if quietly else ()))
+    def _release(self, limit: float, manner: tuple[Any, ...], address: Address | None = None) -> Future[Confirmation]:
+        arguments = (2, *self._keys[:2], self.owner, self.mode, *manner)
         future: Future[Confirmation] = Uninterruptible(loop=self.session.runtime.loop)
         request = self._request(self._scripts.release, arguments, _released, future, limit)
         request.insist_until = max(limit, monotonic() + min(self._options.lease, LONGEST_INSISTENCE))

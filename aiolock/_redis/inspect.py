@@ -30,7 +30,10 @@ def inspect(session: Session, name: str) -> Future[Sighting | LockError]:
 
 
 def conflict(name: str, found: bytes) -> LockConflictError:
-    return LockConflictError(f"{name!r} is not this kind of lock: it holds {found.decode()}")
+    what = found.decode()
+    if not what.startswith("a "):
+        what = "a " + what.replace("semaphore:", "semaphore with limit ").replace("read-write", "read-write lock")
+    return LockConflictError(f"{name!r} is not this kind of lock: it holds {what}")
 
 
 def holder_in_words(found: bytes, owner: bytes | None, description: bytes | None) -> str | None:
@@ -44,13 +47,21 @@ def holder_in_words(found: bytes, owner: bytes | None, description: bytes | None
 
 
 def _sighting(request: Request[Any], reply: list[Any]) -> Sighting | LockError:
-    found, ttl, waiting, _, flat = reply
+    found, ttl, waiting, now, flat = reply
     if found.startswith(b"a "):
         return conflict(request.name, found)
     fields = dict(zip(flat[::2], flat[1::2], strict=True))
     remaining = ttl / 1000 if ttl >= 0 else None
     if found == b"string":
         holders = [Holder(remaining=remaining)]  # its value may be application data, so it isn't read
+    elif fields.pop(b"aiolock:kind", None):
+        entries = [(owner, *entry.split(b" ", 3)) for owner, entry in fields.items()]
+        holders = [
+            _described(owner.decode(), int(count), (int(expiry) - now) / 1000, description)
+            for owner, expiry, _, count, description in entries
+            if count != b"0" and int(expiry) >= now
+        ]
+        holders.sort(key=lambda holder: holder.fence or 0)
     else:
         holders = [
             _described(owner.decode(), int(count), remaining, fields.get(b"aiolock:holder"))

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from time import monotonic
-from typing import Any
+from typing import Any, NoReturn
 
 from .._core.claim import Busy, Confirmation, Granted, Key
 from .._core.cleanup import GRACE, Uninterruptible
@@ -84,6 +84,9 @@ class QuorumClaim:
 
     def release(self, limit: float) -> asyncio.Future[Confirmation]:
         return self._confirm(self._undo(limit, quietly=False), Uninterruptible(loop=self._loop), releasing=True)
+
+    def transaction(self, hold: Any) -> NoReturn:
+        raise TypeError("a Redlock has no transaction: no one server knows that it is held")
 
     async def _round(self, ttl: float, limit: float) -> Granted | Busy | LockError:
         self._undo(monotonic() + GRACE, quietly=True)  # a grant that came too late to use

@@ -47,7 +47,7 @@ end
 if reserved(owner) then
   dequeue(owner, mode)
   local fence = take()
-  announce_expiry(tonumber(ttl))
+  announce_expiry(next_expiry())
   return fence
 end
 

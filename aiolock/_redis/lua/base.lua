@@ -1,6 +1,6 @@
 -- Starts every script but the renewals. KEYS: the lock, its queue, its last fence.
 local call, name, queue = redis.call, KEYS[1], KEYS[2]
-local HOLDER, TURN = 'aiolock:holder', 'aiolock:turn'
+local HOLDER, TURN, KIND = 'aiolock:holder', 'aiolock:turn', 'aiolock:kind'
 
 local function microseconds()
   local time = call('time')
@@ -16,7 +16,8 @@ local function survey()
   if form == 'string' then return form, ttl end
   if form ~= 'hash' then return 'a ' .. form, ttl end
   if ttl == -1 then return 'a hash without a TTL', ttl end
-  local ours = call('hmget', name, HOLDER, TURN)
+  local ours = call('hmget', name, HOLDER, TURN, KIND)
+  if ours[3] then return ours[3], ttl end
   if ours[1] or ours[2] then return 'mutex', ttl, ours[1], ours[2] end
   if call('hlen', name) == 1 then
     local field = call('hgetall', name)

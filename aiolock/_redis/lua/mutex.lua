@@ -23,11 +23,12 @@ local function grant(owner, _, ttl, description)
   if turn then call('del', name) end
   call('hset', name, owner, '1', HOLDER, description)
   call('pexpire', name, ttl)
+  ttl_left = tonumber(ttl)
 end
 
 -- If `owner` has the lock already, refreshes it and returns its description.
 local function regrant(owner, ttl)
-  if not about or not call('hget', name, owner) then return end
+  if not about or (call('hget', name, owner) or '0') == '0' then return end
   call('pexpire', name, math.max(ttl, ttl_left))
   return about
 end
@@ -43,9 +44,18 @@ local function any_holder()
 end
 
 -- Removes the hold or the reservation of `owner`. Returns whether it was a hold.
-local function remove(owner)
+-- A hold that is younger than `min_hold` ms stays for the rest of that time, with count 0.
+local function remove(owner, min_hold)
   if type(redis.pcall('hget', name, owner)) == 'string' then
-    call('del', name)
+    local granted = min_hold and call('hget', name, HOLDER):match(' (%d+)')
+    local rest = granted and granted + min_hold - math.floor(microseconds() / 1000) or 0
+    if rest > 0 then
+      call('pexpire', name, rest)
+      call('hset', name, owner, '0')
+      found, ttl_left = 'mutex', rest
+    else
+      call('del', name)
+    end
     return true
   end
   open()

@@ -3,7 +3,7 @@
 local name, owner, ttl, count = KEYS[1], ARGV[1], tonumber(ARGV[2]), ARGV[3]
 
 local stored = redis.pcall('hget', name, owner)
-if type(stored) ~= 'string' then return 0 end
+if type(stored) ~= 'string' or stored == '0' then return 0 end
 -- Written even when it changes nothing, so that WAIT has something to wait for.
 if ttl > 0 then redis.call('pexpire', name, math.max(ttl, redis.call('pttl', name))) end
 -- The count only informs, so a full server may refuse it.

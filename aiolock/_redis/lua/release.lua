@@ -1,12 +1,15 @@
 -- Removes whatever `owner` has (a hold, a turn, a place in the queue) and passes the name on.
--- 'quietly' undoes a Redlock's minority, which frees the name for nobody.
+-- manner: none, a min_hold in ms, or 'quietly' to undo a Redlock's minority, which frees the name for nobody.
 -- Replies 1 if it was a hold, else 0.
-local owner, mode, quietly = ARGV[1], ARGV[2], ARGV[3] == 'quietly'
+local owner, mode, manner = ARGV[1], ARGV[2], ARGV[3]
 
-local held = remove(owner, mode)
+local held = remove(owner, tonumber(manner))
 if not held then dequeue(owner, mode) end
-if call('exists', queue) == 1 then advance() end
-if found == 'nothing' and mode == 'mutex' and not quietly then
+if call('exists', queue) == 1 then
+  advance()
+  if held and manner and found ~= 'nothing' then announce_expiry(next_expiry()) end
+end
+if found == 'nothing' and mode == 'mutex' and manner ~= 'quietly' then
   publish('redisson_lock__channel:' .. (name:find('{', 1, true) and name or '{' .. name .. '}'), '0')
 end
 return held and 1 or 0
