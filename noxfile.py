@@ -11,6 +11,7 @@ nox.options.sessions = ["lint", "types", "tests", "package"]
 nox.options.reuse_venv = "yes"
 
 PROJECT = nox.project.load_toml("pyproject.toml")
+EXTRAS = "[cli,otel]"
 
 # Python, libraries and server, as conda-forge and PyPI call them.
 CORNERS = {
@@ -22,8 +23,8 @@ CORNERS = {
 }
 
 
-def install(session, *groups, also=()):
-    session.install("-e", ".", *nox.project.dependency_groups(PROJECT, *groups), *also)
+def install(session, *groups, extras="", also=()):
+    session.install("-e", f".{extras}", *nox.project.dependency_groups(PROJECT, *groups), *also)
 
 
 def pytest_arguments(session):
@@ -41,14 +42,14 @@ def lint(session):
 @nox.session
 def types(session):
     """Run mypy --strict on the package."""
-    install(session, also=["mypy"])
+    install(session, extras=EXTRAS, also=["mypy"])
     session.run("mypy")
 
 
 @nox.session
 def tests(session):
     """Run the tests. Arguments after -- go to pytest."""
-    install(session, "test")
+    install(session, "test", extras=EXTRAS)
     session.run("python", *pytest_arguments(session))
 
 
@@ -82,5 +83,5 @@ def matrix(session, corner):
     session.run(python, "-m", "venv", folder, external=True)
     python = os.fspath(folder / "bin" / "python")
     requirements = [*nox.project.dependency_groups(PROJECT, "test"), *pins]
-    session.run(python, "-m", "pip", "install", "-e", ".", *requirements, external=True, silent=True)
+    session.run(python, "-m", "pip", "install", "-e", f".{EXTRAS}", *requirements, external=True, silent=True)
     session.run(python, *pytest_arguments(session), env={"AIOLOCK_SERVER": server}, external=True)

@@ -2,10 +2,11 @@
 
 The layers, each importing only from those below it:
 
+    _cli/      the `aiolock` command, on the public API alone
     _locks/    the public classes; a kind of lock says only which claim to make
     _redis/    all I/O: claims (scripts and replies), commands, the subscriber, topologies, lua/
     _core/     no Redis: the acquire loop, holds, grants and their watchdog, clean-up
-    _errors, _info, _options
+    _errors, _info, _options, _telemetry
 """
 
 from ._core.hold import Hold
@@ -23,6 +24,7 @@ from ._locks.multilock import AsyncRedisMultiLock
 from ._locks.mutex import AsyncRedisLock
 from ._locks.redlock import AsyncRedlock
 from ._locks.rwlock import AsyncRedisReadWriteLock
+from ._locks.scan import scan
 from ._locks.semaphore import AsyncRedisSemaphore
 
 __all__ = [
@@ -41,4 +43,5 @@ __all__ = [
     "LockOutcomeUnknownError",
     "LockTimeoutError",
     "LockUnavailableError",
+    "scan",
 ]

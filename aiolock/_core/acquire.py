@@ -9,6 +9,7 @@ from typing import Any
 
 from .._errors import LockConflictError, LockError, LockUnavailableError, unavailable
 from .._options import Options
+from .._telemetry import telemetry
 from .claim import Busy, Claim, Granted, Unacknowledged
 from .cleanup import GRACE, finish
 from .grant import Grant, safe_until
@@ -74,6 +75,7 @@ async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, hold
         line.join(waiter)
     queued = granted = False
     stale_grants = 0
+    span = None
     try:
         while True:
             now = monotonic()
@@ -108,6 +110,7 @@ async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, hold
                     line.join(waiter)
                 if not queued:
                     queued = True
+                    span = telemetry and telemetry.start_wait(claim.key[1], claim.mode)
                     _warn_of_deadlock(runtime, claim, line)
                 waiter.ticket = answer.ticket
                 line.polling = not claim.listen(line)
@@ -124,6 +127,9 @@ async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, hold
             await finish(undoing)
         raise
     finally:
+        if span:
+            span.set_attribute("aiolock.granted", granted)
+            span.end()
         if line:
             line.leave(waiter)
             # After a grant the subscription stays for a moment, since a contended name is soon wanted again.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from .._errors import LockUnavailableError
 from .._options import Options
+from .._telemetry import telemetry
 from .claim import Claim, Confirmation, Granted
 from .cleanup import GRACE
 from .runtime import Runtime
@@ -32,6 +33,7 @@ class Grant:
         "_abandoned",
         "_cap",
         "_failure",
+        "_granted_at",
         "_loss",
         "_renews",
         "appointment",
@@ -52,6 +54,7 @@ class Grant:
         self.appointment = 0
         self.deadline = safe_until(granted.sent, min(options.lease, options.max_hold))
         self._cap = granted.sent + options.max_hold
+        self._granted_at = granted.sent
         self._renews = options.renew
         self._abandoned = False
         self._loss: str | None = None
@@ -102,7 +105,10 @@ class Grant:
             return None if loss else self.refresh(0, monotonic() + GRACE)
         self.runtime.watchdog.forget(self)
         self._unlist()
-        reply = self.claim.release(monotonic() + GRACE)
+        now = monotonic()
+        reply = self.claim.release(now + GRACE)
+        if telemetry:
+            telemetry.held.record(now - self._granted_at, telemetry.of[self.claim.mode])
         return None if loss else reply
 
     def lose(self, why: str) -> None:
@@ -110,6 +116,8 @@ class Grant:
             return
         self._loss = why
         self.runtime.watchdog.forget(self)
+        if telemetry:
+            telemetry.losses.add(1, telemetry.of[self.claim.mode])
         if not self._abandoned:
             log.warning("lock %r was lost: %s", self.claim.key[1], why)
         for hold in self.holds:
@@ -134,6 +142,8 @@ class Grant:
         if reply.cancelled() or not self.holds:
             return
         answer = reply.result()
+        if telemetry and ttl and isinstance(answer, LockUnavailableError):
+            telemetry.failed_renewals.add(1, telemetry.of[self.claim.mode])
         if loss := self.loss():  # a late answer revives nothing
             self.lose(loss)
         elif answer is None:

@@ -16,6 +16,7 @@ from .._core.runtime import Runtime, current_runtime
 from .._errors import LockNotHeldError, LockTimeoutError, LockUnavailableError
 from .._info import LockInfo
 from .._options import Duration, Options, check_text, check_wait
+from .._telemetry import telemetry
 
 Task = asyncio.Task[Any]
 
@@ -120,8 +121,9 @@ class BaseLock(ABC):
         if self._holds:
             self._forget_spent_holds(caller)
         hold = Hold(caller)
+        started = monotonic()
         try:
-            busy = await self._fill(current_runtime(), hold, monotonic() + wait)
+            busy = await self._fill(current_runtime(), hold, started + wait)
         except LockUnavailableError:
             hold._leave()  # Redis has used up the caller's time
             raise
@@ -129,9 +131,13 @@ class BaseLock(ABC):
             await hold._let_go()
             raise
         if busy is not None:
+            if telemetry:
+                telemetry.timeouts.add(1, telemetry.of[self._mode])
             await hold._let_go()
             return busy
         self._holds.append(hold)
+        if telemetry:
+            telemetry.waited.record(monotonic() - started, telemetry.of[self._mode])
         return hold
 
     def _fill(self, runtime: Runtime, hold: Hold, until: float) -> Coroutine[Any, Any, Busy | None]:
