@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 import pytest
 import redis
 
+from ..support.servers import HOST
 from ..support.waiting import until, until_waiting, use
 
 # Patience for what should take milliseconds. It is well under the default lease, so expiry can't pass for clean-up.
@@ -165,6 +167,22 @@ class Rig:
             for master in self.masters:
                 stack.enter_context(master.paused())
             yield
+
+    async def losing_reply(self, coroutine):
+        """Await `coroutine`, cutting its warm connection after Redis has run its request and before it replies."""
+        with contextlib.ExitStack() as stack:
+            cutters = [stack.enter_context(socket.create_connection((HOST, each.port))) for each in self.masters]
+            for cutter in cutters:
+                cutter.sendall(b"PING\r\n")
+                cutter.recv(100)
+            await asyncio.sleep(0.01)
+            # On resuming, a server runs all that has arrived, in order, before it writes any reply.
+            with self.paused():
+                task = self.spawn(coroutine)
+                await asyncio.sleep(0.02)
+                for cutter in cutters:
+                    cutter.sendall(b"CLIENT KILL TYPE normal\r\n")
+            return await soon(task)
 
     def _keys(self, pattern):
         return [(master, key) for master in self.masters for key in master.admin.keys(pattern)]

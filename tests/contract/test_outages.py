@@ -52,3 +52,15 @@ async def test_a_connection_cut_at_any_tick_yields_no_false_busy_or_loss(rig):
         assert not (await soon(task)).lost
         assert await rig.lock().info() is None
         ticks += 1
+
+
+async def test_scripts_that_run_twice_yield_one_hold_and_no_false_loss(rig):
+    lock = rig.lock(wait=0)
+    await use(lock)
+    hold = await rig.losing_reply(lock.acquire())
+    [holder] = (await lock.info()).holders
+    assert (holder.owner, holder.count, holder.fence) == (hold.owner, 1, hold.fence)
+    await rig.losing_reply(hold.extend(60))
+    assert 50 < rig.ttl() <= 60
+    await rig.losing_reply(hold.release())
+    assert not hold.lost and rig.leftovers() == []
