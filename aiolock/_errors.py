@@ -30,6 +30,10 @@ class LockOutcomeUnknownError(LockUnavailableError):
 
 
 def unavailable(name: str, cause: BaseException) -> LockUnavailableError:
-    error = LockUnavailableError(f"Redis is unavailable for lock {name!r}: {cause}")
+    # A server that doesn't know a command repeats its arguments, and those of a login hold the password.
+    text, echo, _ = str(cause).partition(", with args beginning with")
+    if echo:
+        cause.args = (text,)
+    error = LockUnavailableError(f"Redis is unavailable for lock {name!r}: {text}")
     error.__cause__ = cause
     return error

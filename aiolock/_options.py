@@ -110,4 +110,4 @@ def _seconds(argument: str, duration: Duration, least: float, most: float) -> fl
     if not least <= duration <= most:  # NaN fails this too
         bounds = f"at least {least}" if most == inf else f"from {least} to {most}"
         raise ValueError(f"{argument} must be {bounds} seconds, not {duration}")
-    return duration
+    return duration if duration < 1e12 else inf

@@ -14,7 +14,7 @@ from .claim import Busy, Claim, Granted, Unacknowledged
 from .cleanup import GRACE, finish
 from .grant import Grant, safe_until
 from .hold import Hold
-from .line import Line, Waiter
+from .line import Waiter
 from .modes import covers, is_counted
 from .runtime import Runtime
 
@@ -85,6 +85,8 @@ async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, hold
             answer = await claim.attempt(ttl, last, limit)
 
             if isinstance(answer, LockError):
+                if line and isinstance(answer, LockConflictError) and waiter.round == line.round:
+                    line.wake_all()  # it concerns them all
                 outage = isinstance(answer, LockUnavailableError) and not isinstance(answer.__cause__, Unacknowledged)
                 if not (queued and outage and monotonic() < until):
                     raise answer
@@ -111,7 +113,7 @@ async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, hold
                 if not queued:
                     queued = True
                     span = telemetry and telemetry.start_wait(claim.key[1], claim.mode)
-                    _warn_of_deadlock(runtime, claim, line)
+                    _warn_of_deadlock(runtime, claim)
                 waiter.ticket = answer.ticket
                 line.polling = not claim.listen(line)
                 line.look_in(answer.look_in)
@@ -137,11 +139,11 @@ async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, hold
                 runtime.close_line(claim.key)
 
 
-def _warn_of_deadlock(runtime: Runtime, claim: Claim, line: Line) -> None:
+def _warn_of_deadlock(runtime: Runtime, claim: Claim) -> None:
     if not is_counted(claim.mode) and (grants := runtime.grants.get(claim.key)):
         kin = {asyncio.current_task(), *(taker() for taker in _takers.get())}
         if any(hold._task in kin for grant in grants for hold in grant.holds):
-            line.warn_once(
+            runtime.warn_once(
                 "waiting for lock %r, which this task or the task that spawned it holds; "
                 "that is a deadlock unless another task releases it",
                 claim.key[1],

@@ -1,13 +1,10 @@
 """The tasks of one process that wait for one name. The queue that counts is in Redis."""
 
 import asyncio
-import logging
 from math import inf
 from operator import attrgetter
 from time import monotonic
 from typing import Protocol
-
-log = logging.getLogger("aiolock")
 
 LOOK_EVERY = 5.0  # covers lost messages and unanswered turns
 POLL_EVERY = 0.1
@@ -60,7 +57,6 @@ class Line:
         self._loop = loop
         self._timer: asyncio.TimerHandle | None = None
         self._look_at = inf
-        self._warned: set[str] = set()
 
     def join(self, waiter: Waiter) -> None:
         self.waiters[waiter.owner] = waiter
@@ -96,11 +92,6 @@ class Line:
         """Messages may not arrive: poll until an answer from Redis says otherwise."""
         self.polling = True
         self.look_in(POLL_EVERY)
-
-    def warn_once(self, message: str, name: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            log.warning(message, name)
 
     def close(self) -> None:
         if self._timer is not None:

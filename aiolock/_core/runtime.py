@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import logging
 import os
+from collections import deque
 from collections.abc import AsyncGenerator, Coroutine
 from contextvars import Context
 from time import monotonic
@@ -18,10 +20,13 @@ from .watchdog import Watchdog
 if TYPE_CHECKING:
     from .grant import Grant
 
+log = logging.getLogger("aiolock")
+
 T = TypeVar("T")
 
 SWEEP_EVERY = 1.0
 IDLE_SWEEPS = 5  # an unused session closes after this many
+WARNINGS_REMEMBERED = 256
 
 
 class Session(Protocol):
@@ -41,6 +46,7 @@ class Runtime:
         self.grants: dict[Key, list[Grant]] = {}
         self.lines: dict[Key, Line] = {}
         self.watchdog = Watchdog(self.spawn)
+        self._warned: deque[int] = deque(maxlen=WARNINGS_REMEMBERED)
         self._tasks: set[asyncio.Task[Any]] = set()
         self._sweeper: asyncio.TimerHandle | None = None
         # A loop closes its async generators after its last task has ended: the only shutdown hook that it has.
@@ -66,6 +72,11 @@ class Runtime:
 
     def close_line(self, key: Key) -> None:
         self.lines.pop(key).close()
+
+    def warn_once(self, message: str, name: str) -> None:
+        if (digest := hash((message, name))) not in self._warned:
+            self._warned.append(digest)
+            log.warning(message, name)
 
     def _sweep_later(self) -> None:
         if self._sweeper is None:

@@ -1,6 +1,7 @@
 """The methods that every kind of lock has."""
 
 import asyncio
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Coroutine
 from enum import Enum
@@ -146,12 +147,12 @@ class BaseLock(ABC):
 
     def _forget_spent_holds(self, caller: Task | None) -> None:
         """A lost hold is kept so that release() can report it, until its task ends or acquires again."""
-        self._holds = [
-            hold
-            for hold in self._holds
-            if hold._scoped
-            or not (hold._released or (hold.lost and (not hold._task or hold._task is caller or hold._task.done())))
-        ]
+        for hold in self._holds.copy():
+            if hold._scoped:
+                continue
+            if hold._released or (hold.lost and (not hold._task or hold._task is caller or hold._task.done())):
+                with contextlib.suppress(ValueError):  # another thread may share this object
+                    self._holds.remove(hold)
 
     async def _release(self, caller: Task | None) -> None:
         caller = caller or asyncio.current_task()

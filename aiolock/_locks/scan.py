@@ -9,7 +9,7 @@ from redis.client import NEVER_DECODE
 from redis.exceptions import NoPermissionError, RedisClusterException, RedisError
 
 from .._core.runtime import current_runtime
-from .._errors import LockConflictError, LockError, LockUnavailableError
+from .._errors import LockConflictError, LockError, unavailable
 from .._info import LockInfo
 from .._options import check_text
 from .._redis.inspect import inspect
@@ -51,7 +51,7 @@ async def _hash_names(client: Client, pattern: str) -> AsyncGenerator[list[str],
                 yield names
                 names = []
     except (RedisError, RedisClusterException) as error:
-        raise LockUnavailableError(f"Redis is unavailable for a scan: {error}") from error
+        raise unavailable(pattern, error) from error
     yield names
 
 

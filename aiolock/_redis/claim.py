@@ -89,8 +89,6 @@ class ServerClaim:
         channels = [self._keys[1], self._turn_channel()]
         if self._found == b"redisson":
             channels.append(redisson_channel(self._keys[0]))
-        elif self._found == b"eternal string":
-            line.warn_once("lock %r is held by a string with no TTL, which may never go away", self.key[1])
         address = self._attempt.wire.address
         confirmed = [self.session.subscriber.listen(address, channel, line) for channel in channels]
         return all(confirmed) and not self.behind_a_string
@@ -98,7 +96,7 @@ class ServerClaim:
     @property
     def behind_a_string(self) -> bool:
         """Whether the holder is of a kind that announces no release."""
-        return self._found.endswith(b"string")
+        return self._found == b"string"
 
     def withdraw(self, limit: float, quietly: bool = False) -> Future[Confirmation] | None:
         if self._attempt is None:
@@ -190,7 +188,10 @@ class ServerClaim:
             return conflict(self.key[1], reply[0])
         else:
             found, expires_in, self._ticket, skipped, holder, description = reply
-            self._found = b"eternal string" if expires_in == -1 else found
+            self._found = found
+            if expires_in == -1:
+                warning = "lock %r is held by a string with no TTL, which may never go away"
+                self.session.runtime.warn_once(warning, self.key[1])
             answer = Busy(
                 self.key[1],
                 look_in=inf if expires_in < 0 else (expires_in + 2) / 1000,

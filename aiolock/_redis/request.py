@@ -141,8 +141,9 @@ class Request(Generic[T]):
             self.future.set_result(unavailable(self.name, cause))
 
     def _give_up(self, error: Exception) -> None:
-        if monotonic() < self.insist_until:
+        insisting = monotonic() < self.insist_until
+        if insisting:
             self._failures += 1
             self.commands.route_later(self, min(0.02 * self._failures, 1.0))
-        else:
+        if not insisting or isinstance(error, ResponseError):  # a refusal won't end while the caller waits
             self.abort(error)
