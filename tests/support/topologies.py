@@ -1,6 +1,7 @@
 """A replicated master, a Sentinel group and a Cluster, each made of throwaway servers."""
 
 import contextlib
+import functools
 import itertools
 
 import redis
@@ -21,8 +22,10 @@ class Group(contextlib.ExitStack):
             raise
         return self
 
-    def add(self, *config, **settings):
-        return self.enter_context(Server(*config, **settings))
+    def add(self, *config, password=None, **settings):
+        server = Server(*config, *([f"requirepass {password}"] if password else []), **settings)
+        server.admin.connection_pool.connection_kwargs["password"] = password
+        return self.enter_context(server)
 
 
 def role(server):
@@ -34,6 +37,12 @@ def wait_for_replicas(master, count):
     """Until they acknowledge writes, which is later than being listed."""
     with master.admin.client() as connection:
         wait_until(lambda: _acknowledged(connection, count))
+
+
+def cut_off(replica):
+    """Stop a replica's replication for good. Pausing it wouldn't: writes would still reach its socket."""
+    replica.admin.config_set("masterauth", "wrong")
+    replica.admin.client_kill_filter(_type="master")
 
 
 def _acknowledged(connection, count):
@@ -54,13 +63,15 @@ def _is_local(connection, key):
 
 
 class Replicated(Group):
-    def __init__(self, replicas=1):
+    def __init__(self, replicas=1, password=None):
         super().__init__()
         self._replicas = replicas
+        self._password = password
 
     def build(self):
-        self.master = self.add()
-        self.replicas = [self.add(f"replicaof {HOST} {self.master.port}") for _ in range(self._replicas)]
+        add = functools.partial(self.add, f'masterauth "{self._password or ""}"', password=self._password)
+        self.master = add()
+        self.replicas = [add(f"replicaof {HOST} {self.master.port}") for _ in range(self._replicas)]
         wait_for_replicas(self.master, self._replicas)
 
 
@@ -69,8 +80,9 @@ class SentinelGroup(Replicated):
 
     SERVICE = "locks"
 
-    def __init__(self, replicas=1, down_after_ms=1000):
-        super().__init__(replicas)
+    def __init__(self, replicas=1, down_after_ms=1000, password=None, sentinel_password=None):
+        super().__init__(replicas, password)
+        self._sentinel_password = sentinel_password
         self._down_after_ms = down_after_ms
 
     def build(self):
@@ -79,17 +91,18 @@ class SentinelGroup(Replicated):
             f"sentinel monitor {self.SERVICE} {HOST} {self.master.port} 2",
             f"sentinel down-after-milliseconds {self.SERVICE} {self._down_after_ms}",
             f"sentinel failover-timeout {self.SERVICE} 3000",
+            *([f"sentinel auth-pass {self.SERVICE} {self._password}"] if self._password else []),
         )
-        self.sentinels = [self.add(*config, sentinel=True) for _ in range(3)]
+        self.sentinels = [self.add(*config, sentinel=True, password=self._sentinel_password) for _ in range(3)]
         for sentinel in self.sentinels:
             wait_until(lambda sentinel=sentinel: self._knows_everybody(sentinel))
 
     def manager(self, **settings):
         return redis.asyncio.Sentinel([(HOST, sentinel.port) for sentinel in self.sentinels], **settings)
 
-    def client(self, **settings):
+    def client(self, service=SERVICE, sentinel_kwargs=None, **settings):
         """A master_for(...) client, whose aclose() closes its connections to the Sentinels too."""
-        return self.manager().master_for(self.SERVICE, redis_class=_MasterClient, **settings)
+        return self.manager(sentinel_kwargs=sentinel_kwargs).master_for(service, redis_class=_MasterClient, **settings)
 
     def fail_over(self):
         """Start a manual failover, and return the new master as soon as it is promoted."""
@@ -101,7 +114,12 @@ class SentinelGroup(Replicated):
                 return self.sentinels[0].admin.execute_command("SENTINEL", "FAILOVER", self.SERVICE)
 
         wait_until(started)
-        return wait_until(lambda: next((server for server in candidates if role(server) == "master"), None))
+        return _promoted(candidates)
+
+    def kill_master(self):
+        """Kill the first master, and return the new one as soon as it is promoted."""
+        self.master.kill()
+        return _promoted(self.replicas)
 
     def current_master(self):
         port = self.sentinels[0].admin.sentinel_masters()[self.SERVICE]["port"]
@@ -110,6 +128,10 @@ class SentinelGroup(Replicated):
     def _knows_everybody(self, sentinel):
         state = sentinel.admin.sentinel_masters()[self.SERVICE]
         return state["num-other-sentinels"] == 2 and state["num-slaves"] == len(self.replicas)
+
+
+def _promoted(candidates):
+    return wait_until(lambda: next((server for server in candidates if role(server) == "master"), None))
 
 
 class _MasterClient(redis.asyncio.Redis):
@@ -160,9 +182,30 @@ class ClusterGroup(Group):
     def name_on(self, master, prefix="lock"):
         return next(name for name in (f"{prefix}:{i}" for i in itertools.count()) if self.owner(name) is master)
 
+    def replica_of(self, master):
+        """The node that began as its replica."""
+        return self.replicas[self.masters.index(master)]
+
+    def fail_over(self, master):
+        """Have the master's replica take over in good order, and return it once it has."""
+        replica = self.replica_of(master)
+        cluster(replica, "FAILOVER")
+        return _promoted([replica])
+
+    def kill_master(self, master):
+        """Kill a master, and return its replica once every node serves again."""
+        master.kill()
+        replica = _promoted([self.replica_of(master)])
+        for node in self.nodes:
+            if node is not master:
+                wait_until(lambda node=node: any(entry[2][1] == replica.port for entry in cluster(node, "SLOTS")))
+                wait_until(lambda node=node: "cluster_state:ok" in cluster(node, "INFO"))
+        return replica
+
     def migration(self, name, target):
         """Moves the name's slot in steps. It yields once the move has begun, and after each key."""
         slot, source = key_slot(name.encode()), self.owner(name)
+        wait_until(self._epochs_agree)
         cluster(target, "SETSLOT", slot, "IMPORTING", self.ids[source])
         cluster(source, "SETSLOT", slot, "MIGRATING", self.ids[target])
         yield
@@ -171,6 +214,11 @@ class ClusterGroup(Group):
             yield
         for master in dict.fromkeys((target, source, *self.masters)):
             cluster(master, "SETSLOT", slot, "NODE", self.ids[target])
+
+    def _epochs_agree(self):
+        """A target that doesn't know the highest epoch takes one too low, and gossip then undoes the move."""
+        views = [map(str.split, cluster(master, "NODES").splitlines()) for master in self.masters]
+        return len({frozenset((row[0], row[6]) for row in view if "master" in row[2]) for view in views}) == 1
 
 
 def cluster(node, *words):

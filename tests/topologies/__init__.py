@@ -1,0 +1,1 @@
+"""What Sentinel, Cluster, replicas and Redlock add to the contract."""
