@@ -116,9 +116,10 @@ async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, hold
                     _warn_of_deadlock(runtime, claim)
                 waiter.ticket = answer.ticket
                 line.polling = not claim.listen(line)
-                line.look_in(answer.look_in)
+                line.stay(waiter, answer.look_in)
                 if waiter.round != line.round:
                     waiter.wake()
+                limit = inf  # Redis owes no answer
                 await waiter.sleep(until)
     except GeneratorExit:  # the loop is gone, and nothing can be awaited
         raise
@@ -133,7 +134,7 @@ async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, hold
             span.set_attribute("aiolock.granted", granted)
             span.end()
         if line:
-            line.leave(waiter)
+            line.leave(waiter, granted)
             # After a grant the subscription stays for a moment, since a contended name is soon wanted again.
             if not granted and not line.waiters and runtime.lines.get(claim.key) is line:
                 runtime.close_line(claim.key)

@@ -1,6 +1,7 @@
 """Clean-up that a cancellation waits for."""
 
 import asyncio
+import sys
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -33,7 +34,7 @@ async def finish(futures: Sequence[asyncio.Future[Any]]) -> None:
         done = Uninterruptible()
         asyncio.gather(*futures).add_done_callback(done.set_result)
     task = asyncio.current_task()
-    if task is not None and task.cancelling():
+    if sys.exception() is not None or (task is not None and task.cancelling()):
         # A cancelled anyio scope would spin, and put its own exception in place of the one under way.
         with anyio.CancelScope(shield=True):
             await done

@@ -170,6 +170,8 @@ class Grant:
             self._renews = False
             task = self.holds[0]._task
             assert task is not None
+            if self is not self.holds[0]._grants[0]:  # a multilock warns once
+                return
             log.warning(
                 "task %r ended without releasing lock %r; its lease will run out",
                 task.get_name(),

@@ -15,23 +15,23 @@ class Feed(Protocol):
 
 
 class Waiter:
-    __slots__ = ("_alarm", "_woken", "owner", "round", "ticket")
+    __slots__ = ("_alarm", "owner", "round", "ticket", "woken")
 
     def __init__(self, owner: str) -> None:
         self.owner = owner
         self.ticket: float = inf
         self.round = 0  # the line's, when this waiter last asked Redis
-        self._woken = False
+        self.woken = False
         self._alarm: asyncio.Future[None] | None = None
 
     def wake(self) -> None:
-        self._woken = True
+        self.woken = True
         if self._alarm is not None and not self._alarm.done():
             self._alarm.set_result(None)
 
     async def sleep(self, until: float) -> None:
         """Return when woken or at `until`. A wake-up that came while Redis was being asked counts."""
-        if not self._woken:
+        if not self.woken:
             loop = asyncio.get_running_loop()
             self._alarm = loop.create_future()
             # Some loops round timers down to the millisecond.
@@ -41,7 +41,7 @@ class Waiter:
             finally:
                 if timer is not None:
                     timer.cancel()
-        self._woken = False
+        self.woken = False
 
 
 class Line:
@@ -57,14 +57,21 @@ class Line:
         self._loop = loop
         self._timer: asyncio.TimerHandle | None = None
         self._look_at = inf
+        self._looker: Waiter | None = None  # asking Redis for all, so another must if it leaves
 
     def join(self, waiter: Waiter) -> None:
         self.waiters[waiter.owner] = waiter
 
-    def leave(self, waiter: Waiter) -> None:
+    def stay(self, waiter: Waiter, look_in: float) -> None:
+        """Redis has told `waiter` that the name is busy."""
+        if waiter is self._looker and not waiter.woken:
+            self._looker = None
+        self.look_in(look_in)
+
+    def leave(self, waiter: Waiter, granted: bool) -> None:
         del self.waiters[waiter.owner]
         self.used = True
-        if self.polling:
+        if self.polling or (waiter is self._looker and not granted):
             self.look_in(0.01)
 
     def wake(self, owner: str) -> None:
@@ -108,5 +115,6 @@ class Line:
     def _look(self) -> None:
         self._look_at = inf
         if self.waiters:
-            min(self.waiters.values(), key=attrgetter("ticket")).wake()
+            self._looker = min(self.waiters.values(), key=attrgetter("ticket"))
+            self._looker.wake()
             self.look_in(LOOK_EVERY)

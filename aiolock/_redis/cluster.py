@@ -4,10 +4,13 @@ from typing import cast
 
 from redis.asyncio import RedisCluster
 from redis.asyncio.connection import AbstractConnection
+from redis.cluster import parse_cluster_slots
 from redis.crc import key_slot
 from redis.exceptions import AskError, MovedError, SlotNotCoveredError
 
 from .topology import Address, Topology, private_settings
+
+Node = tuple[str, int]
 
 
 def check_hash_tag(name: str) -> None:
@@ -44,14 +47,14 @@ class Cluster(Topology):
         settings = private_settings(self._client.connection_kwargs, subscriber)
         for not_ours in ("max_connections", "response_callbacks", "redis_connect_func"):  # the last sends READONLY
             settings.pop(not_ours, None)
-        settings["host"], settings["port"] = cast(tuple[str, int], address)
+        settings["host"], settings["port"] = cast(Node, address)
         return cast(AbstractConnection, settings.pop("connection_class")(**settings))
 
     async def connect(self, connection: AbstractConnection, address: Address) -> None:
         await super().connect(connection, address)
         self._failed.discard(address)
         if not self._mapped and not self._client.get_nodes():
-            await self._client.initialize()
+            await self._read_map(connection, cast(Node, address)[0])
         self._mapped = True
         self._learn_nodes()
 
@@ -69,6 +72,15 @@ class Cluster(Topology):
         self._slots = {slot: owner for slot, owner in self._slots.items() if owner != address}
         self._learn_nodes()
         self._nodes[address] = self._nodes.pop(address, None)
+
+    async def _read_map(self, connection: AbstractConnection, host: str) -> None:
+        # For a client that has run no command yet. Its initialize() could race with the application's aclose().
+        await connection.send_command("CLUSTER", "SLOTS")
+        remap = self._client.nodes_manager.remap_host_port
+        for (first, last), shard in parse_cluster_slots(await connection.read_response(), current_host=host).items():
+            nodes = [remap(*node) for node in (shard["primary"], *shard["replicas"])]
+            self._nodes.update(dict.fromkeys(nodes))
+            self._slots.update(dict.fromkeys(range(first, last + 1), nodes[0]))
 
     def _learn_nodes(self) -> None:
         client = self._client

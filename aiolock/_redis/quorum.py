@@ -70,8 +70,6 @@ class QuorumClaim:
         return confirmed > len(self._sessions) / 2 and self._announced
 
     def withdraw(self, limit: float) -> asyncio.Future[Confirmation] | None:
-        if self._line is not None:
-            self._line.look_in(0.001)  # a wake-up may have been spent on this waiter
         ballots = self._undo(limit, quietly=False)
         return self._confirm(ballots, Uninterruptible(loop=self._loop), releasing=True) if ballots else None
 

@@ -11,8 +11,10 @@ from dataclasses import dataclass
 import pytest
 import redis
 
+from aiolock._core.runtime import current_runtime
+
 from ..support.servers import HOST
-from ..support.waiting import until, until_waiting, use
+from ..support.waiting import until, use
 
 # Patience for what should take milliseconds. It is well under the default lease, so expiry can't pass for clean-up.
 SOON = 10
@@ -49,6 +51,7 @@ class Rig:
         self.masters = topology.masters
         self.fair = kind.fair
         self.reentrant = kind.reentrant
+        self._copies = 1 if kind.fair else len(self.masters) // 2 + 1
         self._make = kind.make
         self._topology = topology
         self._clients = [topology.client(), topology.client()]
@@ -103,10 +106,23 @@ class Rig:
 
     async def waiter(self, lock, then=None):
         """Start a task that will pass through `lock`, and return it once it is the last in the queue."""
-        ahead = (await lock.info()).waiting
+        ahead = await self.waiting()
         task = self.spawn(use(lock, then))
-        await until_waiting(lock, ahead + 1)
+        await self.until_waiting(ahead + 1)
         return task
+
+    async def waiting(self):
+        if not self.fair:  # Redis keeps no queue, so count the waiters of this process that are subscribed
+            lines = current_runtime().lines
+            return sum(len(line.waiters) for (_, name), line in lines.items() if name == self.name and not line.polling)
+        info = await self.lock().info()
+        return info.waiting if info else 0
+
+    async def until_waiting(self, count):
+        async def reached():
+            return await self.waiting() == count
+
+        await until(reached)
 
     def acquire_in_another_loop(self):
         """Block this event loop until a new client has the lock, and return that client's hold."""
@@ -122,22 +138,31 @@ class Rig:
 
     def ttl(self):
         """The seconds that the lock's key has left, or 0."""
-        return max([0, *(master.admin.pttl(key) / 1000 for master, key in self._keys(self.name))])
+        ttls = sorted((master.admin.pttl(key) / 1000 for master, key in self._keys(self.name)), reverse=True)
+        return max(0, ttls[self._copies - 1]) if len(ttls) >= self._copies else 0
 
-    def leftovers(self):
-        """The keys and channels of this name, except for the last fence, which is meant to stay."""
+    def leftovers(self, anywhere=False):
+        """The keys and channels of this name, except for the last fence, which is meant to stay.
+
+        A Redlock doesn't wait for a minority of its servers, so what only they have counts only with `anywhere`.
+        """
         pattern = f"*{self.name}*"
         found = [key for _, key in self._keys(pattern) if not key.endswith(":aiolock:fence")]
         for master in self.masters:
             found += master.admin.pubsub_channels(pattern)
             with contextlib.suppress(redis.ResponseError):  # Redis 6.2 has no sharded channels
                 found += master.admin.execute_command("PUBSUB", "SHARDCHANNELS", pattern)
-        return found
+        return [each for each in found if anywhere or found.count(each) >= self._copies]
 
     async def until_clean(self):
         with contextlib.suppress(AssertionError):
-            await until(lambda: not self.leftovers(), SOON)
-        assert self.leftovers() == []
+            await until(lambda: not self.leftovers(anywhere=True), SOON)
+        assert self.leftovers(anywhere=True) == []
+
+    def losses_in(self, warnings):
+        """How many of the warnings say that this name was lost. All must be about a loss."""
+        assert all("was lost" in warning for warning in warnings), warnings
+        return sum(repr(self.name) in warning for warning in warnings)
 
     def scripts_run(self):
         return sum(master.scripts_run() for master in self.masters)
@@ -147,6 +172,8 @@ class Rig:
     def delete_key(self):
         """Remove the lock's key, as eviction would."""
         self._delete(self.name)
+        if self._keys(f"{self.name}-second"):  # a multilock's
+            self._delete(f"{self.name}-second")
 
     def wipe(self):
         """Remove every key of this name, as a flush or a restart would."""

@@ -5,7 +5,7 @@ import asyncio
 import anyio
 import pytest
 
-from ..support.waiting import cancel, until_waiting, use
+from ..support.waiting import cancel, use
 from .rig import forever, soon
 
 pytestmark = pytest.mark.usefixtures("no_timer", "quick_sweeps")
@@ -27,7 +27,7 @@ async def test_a_cancelled_waiter_leaves_the_queue(rig):
     async with rig.rival():
         first, second = [await rig.waiter(rig.lock()) for _ in range(2)]
         await cancel(first)
-        assert (await rig.lock().info()).waiting == 1
+        assert await rig.waiting() == 1
     await soon(second)
     await rig.until_clean()
 
@@ -37,7 +37,7 @@ async def test_a_waiter_cancelled_at_its_turn_passes_it_on(rig):
     for ticks in range(0, 20, 2):
         hold = await rig.rival().acquire()
         first = rig.spawn(stay(lock))
-        await until_waiting(lock, 1)
+        await rig.until_waiting(1)
         second = await rig.waiter(rig.rival())
         release = rig.spawn(hold.release())
         for _ in range(ticks):
@@ -112,7 +112,7 @@ async def test_a_scope_ends_a_body_and_a_wait(rig, interrupt):
     await soon(interrupt(rig.lock()))
     async with rig.rival(wait=0):
         await soon(interrupt(rig.lock()))
-        assert (await rig.lock().info()).waiting == 0
+        assert await rig.waiting() == 0
     await rig.until_clean()
 
 

@@ -125,7 +125,7 @@ async def test_the_bodys_own_exception_comes_out_unchanged(rig, warnings_logged,
                 rig.delete_key()
             raise error
     assert caught.value is error
-    assert ["was lost" in warning for warning in warnings_logged()] == ([] if loss == "none" else [True])
+    assert rig.losses_in(warnings_logged()) == (loss != "none")
     await rig.until_clean()
 
 
@@ -145,8 +145,7 @@ async def test_a_cancellation_from_outside_wins_over_a_loss(rig, warnings_logged
     holder, _ = await rig.holder(rig.lock())
     rig.delete_key()
     await cancel(holder)
-    [warning] = warnings_logged()
-    assert "was lost" in warning
+    assert rig.losses_in(warnings_logged()) == 1
 
 
 async def test_a_timeout_that_fires_while_the_body_is_being_interrupted_wins(rig):

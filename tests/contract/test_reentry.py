@@ -6,7 +6,7 @@ import pytest
 
 from aiolock import LockLostError, LockTimeoutError
 
-from ..support.waiting import until, until_waiting, use
+from ..support.waiting import until, use
 from .rig import soon
 
 
@@ -101,7 +101,7 @@ async def test_waiting_for_a_sibling_does_not_warn(rig, warnings_logged):
     lock = rig.lock()
     await rig.holder(lock)
     rig.spawn(use(lock))
-    await until_waiting(lock, 1)
+    await rig.until_waiting(1)
     assert warnings_logged() == []
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from aiolock import LockTimeoutError
 
-from ..support.waiting import until_waiting, use
+from ..support.waiting import use
 from .rig import BRIEF, soon
 
 pytestmark = pytest.mark.usefixtures("no_timer", "quick_sweeps")
@@ -61,7 +61,7 @@ async def test_a_waiter_learns_that_the_next_holder_has_a_shorter_lease(rig):
     lock = rig.lock()
     async with lock:
         short = rig.spawn(rig.rival(lease=BRIEF, renew=False).acquire())
-        await until_waiting(lock, 1)
+        await rig.until_waiting(1)
         waiter = await rig.waiter(lock)
     await soon(waiter)
     assert short.result().lost
@@ -75,7 +75,7 @@ async def test_a_waiter_that_gives_up_leaves_the_queue(rig):
         assert await lock.try_acquire(wait=timedelta(milliseconds=100)) is None
         assert monotonic() - started >= 0.1
         assert await lock.try_acquire() is None
-        assert (await lock.info()).waiting == 1
+        assert await rig.waiting() == 1
     await soon(patient)
     await rig.until_clean()
 
@@ -86,7 +86,7 @@ async def test_the_wait_of_a_call_overrides_the_locks(rig):
             await soon(rig.lock(wait=600).acquire(wait=0))
         assert await soon(rig.lock(wait=600).try_acquire()) is None
         waiter = rig.spawn(rig.lock(wait=0).acquire(wait=None))
-        await until_waiting(rig.lock(), 1)
+        await rig.until_waiting(1)
     await (await soon(waiter)).release()
 
 
