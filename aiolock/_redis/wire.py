@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Generator
 from typing import Any, Protocol
 
 import hiredis
@@ -16,6 +16,7 @@ from .._core.runtime import Runtime
 from .topology import Address, Topology
 
 TICK = 0.1
+BATCH = 25  # a longer burst goes out in parts, so that Redis works on one while we prepare the next
 PATIENCE = 3.0  # silence after which a connection that owes a reply is given up
 
 pack_command: Callable[[tuple[Any, ...]], bytes] = hiredis.pack_command
@@ -71,25 +72,29 @@ class Wire:
         self.known_scripts: set[bytes] = set()
         self.state: dict[type, Any] = {}  # what kinds of exchange keep for this connection
         self.pending: deque[Exchange] = deque()
-        self._outbox: list[Exchange] = []
+        self._outbox: deque[Exchange] = deque()
         self._parts: list[Any] = []
         self._runtime = runtime
         self._topology = topology
         self._on_close = on_close
         self._on_push = on_push
         self._connection: AbstractConnection | None = None
-        self._connected = False
-        self._work: asyncio.Future[None] | None = None
+        self._writable = False
+        self._batching = False
         self._ticker: asyncio.TimerHandle | None = None
         self._silent_ticks = 0
         self._tasks: set[asyncio.Task[None]] = set()
-        self._start(self._write)
+        self._start(self._connect)
 
     def send(self, exchange: Exchange) -> None:
-        """Queue `exchange`. All that is queued in one turn of the loop goes out in one write."""
+        """Write `exchange` at once if the connection is idle, else with others at the loop's next turn."""
         self._outbox.append(exchange)
-        if self._work is not None and not self._work.done():
-            self._work.set_result(None)
+        if self._writable:
+            if not self.pending or len(self._outbox) >= BATCH:
+                self._flush()
+            elif not self._batching:
+                self._batching = True
+                self._runtime.loop.call_soon(self._flush_batch)
         if self._ticker is None:
             self._ticker = self._runtime.loop.call_later(TICK, self._tick)
 
@@ -100,7 +105,7 @@ class Wire:
         if self._ticker is not None:
             self._ticker.cancel()
         for task in self._tasks:
-            task.cancel()
+            self._runtime.loop.call_soon(task.cancel)  # once it has begun, so that it can tidy up
         self._on_close(self, error)
         unanswered = [*self.pending, *self._outbox]
         self.pending.clear()
@@ -116,8 +121,8 @@ class Wire:
     def _ended(self, task: asyncio.Task[None], job: Callable[[], Coroutine[Any, Any, None]]) -> None:
         self._tasks.remove(task)
         error = None if task.cancelled() else task.exception()
-        if not self.closed:
-            if task.cancelled() and self._connected and (self.pending or self._outbox):
+        if not self.closed and (task.cancelled() or error):
+            if task.cancelled() and job == self._read and (self.pending or self._outbox):
                 # asyncio.run() is cancelling every task. An undo must still follow its acquire on this socket.
                 self._start(job)
             else:
@@ -132,28 +137,50 @@ class Wire:
                 await self._connection.disconnect()
         self._connection = None
 
-    async def _write(self) -> None:
-        if self._connection is None:
-            self._connection = self._topology.connection(self.address, subscriber=self._on_push is not None)
-            await self._topology.connect(self._connection, self.address)
-            self._connected = True
-            self._silent_ticks = 0
-            self._start(self._read)
-        connection = self._connection
-        while not self.closed:
-            if not self._outbox:
-                self._work = self._runtime.loop.create_future()
-                await self._work
-            if not connection.is_connected:  # redis-py would reconnect, behind the reader's back
-                raise ConnectionResetError("the connection was closed")
-            batch, self._outbox = self._outbox, []
-            packed = []
-            for exchange in batch:
-                if data := exchange.pack(self):
-                    packed.append(data)
-                    self.pending.append(exchange)
+    async def _connect(self) -> None:
+        self._connection = self._topology.connection(self.address, subscriber=self._on_push is not None)
+        await self._topology.connect(self._connection, self.address)
+        self._silent_ticks = 0
+        self._start(self._read)
+        self._flush()
+
+    def _flush(self) -> None:
+        """Write the outbox from here, not from a task: that saves a turn of the loop on every command."""
+        if self.closed:
+            return
+        assert self._connection is not None
+        if not self._connection.is_connected:  # redis-py would reconnect, behind the reader's back
+            self._runtime.loop.call_soon(self.close, ConnectionResetError("the connection was closed"))
+            self._writable = False
+            return
+        self._writable = False
+        packed = []
+        while self._outbox:
+            exchange = self._outbox.popleft()
+            if data := exchange.pack(self):
+                packed.append(data)
+                self.pending.append(exchange)
+        try:
             if packed:
-                await connection.send_packed_command(b"".join(packed), check_health=False)
+                writing = self._connection.send_packed_command(b"".join(packed), check_health=False)
+                rest = _Suspended(writing, writing.send(None))
+                self._start(lambda: self._finish_writing(rest))
+                return
+        except StopIteration:  # the usual case: the socket took it all
+            pass
+        except Exception as error:
+            self._runtime.loop.call_soon(self.close, error)
+            return
+        self._writable = True
+
+    def _flush_batch(self) -> None:
+        self._batching = False
+        if self._writable and self._outbox:
+            self._flush()
+
+    async def _finish_writing(self, rest: _Suspended) -> None:
+        await rest
+        self._flush()
 
     async def _read(self) -> None:
         assert self._connection is not None
@@ -186,3 +213,23 @@ class Wire:
         else:
             self._silent_ticks += 1
             self._ticker = self._runtime.loop.call_later(TICK, self._tick)
+
+
+class _Suspended:
+    """Lets a task take over a coroutine that was started without one, and is waiting for `awaited`."""
+
+    def __init__(self, coroutine: Coroutine[Any, Any, None], awaited: asyncio.Future[Any] | None) -> None:
+        self._coroutine = coroutine
+        self._awaited = awaited
+
+    def __await__(self) -> Generator[Any, None, None]:
+        try:
+            while True:
+                try:
+                    yield self._awaited
+                except BaseException as error:
+                    self._awaited = self._coroutine.throw(error)
+                else:
+                    self._awaited = self._coroutine.send(None)
+        except StopIteration:
+            return
