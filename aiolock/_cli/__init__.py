@@ -1,0 +1,25 @@
+"""The `aiolock` command. It uses aiolock's public names and redis-py alone.
+
+app.py declares the commands; run, listing, release and doctor carry them out.
+"""
+
+import sys
+
+MISSING_EXTRA = """\
+aiolock: the command needs Typer and Rich, which come with the extra "cli". Install it with
+    pip install "aiolock-redis[cli] @ git+<URL of the repository>"
+or, from a clone,
+    pip install ".[cli]"\
+"""
+
+
+def main() -> None:
+    try:
+        from .app import app
+        from .output import guard_streams
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in ("typer", "rich"):
+            raise
+        sys.exit(MISSING_EXTRA)
+    guard_streams()
+    app(prog_name="aiolock")

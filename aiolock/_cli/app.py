@@ -1,0 +1,164 @@
+"""The commands, their options, and the status that each error ends with."""
+
+import asyncio
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+from redis.exceptions import AskError
+from typer import Argument, Context, Option
+
+from aiolock import LockConflictError, LockTimeoutError, LockUnavailableError
+
+from . import doctor, exits, listing, release
+from .exits import Failure
+from .output import inert, say
+from .target import REDIS_ERRORS, Target
+
+# Typer's own tracebacks show local variables, the URL among them.
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Url = Annotated[str | None, Option("--url", metavar="URL", help="The server. Default: $REDIS_URL.")]
+Sentinels = Annotated[
+    list[str] | None,
+    Option("--sentinel", metavar="HOST:PORT", help="A Sentinel; repeat it for each. --url gives the master's login."),
+]
+Service = Annotated[str | None, Option("--service", metavar="NAME", help="The Sentinels' name for the master.")]
+Cluster = Annotated[bool, Option("--cluster", help="The URL is that of a Cluster node.")]
+Name = Annotated[str, Argument(metavar="NAME", help="The lock's name, which is its Redis key.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+@app.callback()
+def before_command(
+    context: Context, url: Url = None, sentinels: Sentinels = None, service: Service = None, cluster: Cluster = False
+) -> None:
+    """Run commands under Redis locks, see who holds a lock, and free it."""
+    context.obj = Target(os.environ.get("REDIS_URL") if url is None else url, sentinels or [], service, cluster)
+
+
+@app.command("run")
+def run_command(
+    context: Context,
+    name: Name,
+    command: Annotated[list[str], Argument(metavar="COMMAND", help="After `--`. It runs as it is, with no shell.")],
+    wait: Annotated[float | None, Option(metavar="S", help="Seconds to queue; 0: one try. Default: no limit.")] = None,
+    lease: Annotated[float, Option(metavar="S", help="Seconds for which the lock outlives a dead holder.")] = 30,
+    min_hold: Annotated[float, Option(metavar="S", help="Keep the name taken this long after the grant.")] = 0,
+    grace: Annotated[float, Option(metavar="S", help="Seconds from SIGTERM to SIGKILL when the lock is lost.")] = 5,
+    label: Annotated[str | None, Option(metavar="TEXT", help="Shown to operators. Default: the program.")] = None,
+    url: Url = None,
+    sentinels: Sentinels = None,
+    service: Service = None,
+    cluster: Cluster = False,
+) -> None:
+    """Run a command while holding a lock.
+
+    The fence is in AIOLOCK_FENCE. Exit status: the command's own, 75 busy, 76 lost, 69 Redis unavailable.
+    """
+    with _session(context, url, sentinels, service, cluster) as target:
+        if os.name != "posix":
+            raise Failure("`run` needs a POSIX system", exits.USAGE)
+        from .run import run
+
+        if not grace >= 0:  # NaN fails this too
+            raise Failure(f"grace must be at least 0 seconds, not {grace}", exits.USAGE)
+        if label is None:
+            label = inert(os.path.basename(command[0]))  # not its arguments, which may be secret
+        sys.exit(asyncio.run(run(target, name, command, grace, wait=wait, lease=lease, min_hold=min_hold, label=label)))
+
+
+@app.command("list")
+def list_command(
+    context: Context,
+    pattern: Annotated[str, Argument(metavar="[PATTERN]", help="A Redis glob.")] = "*",
+    as_json: Json = False,
+    watch: Annotated[bool, Option("--watch", help="List again every second, until Ctrl-C.")] = False,
+    url: Url = None,
+    sentinels: Sentinels = None,
+    service: Service = None,
+    cluster: Cluster = False,
+) -> None:
+    """List the locks in use."""
+    with _session(context, url, sentinels, service, cluster) as target:
+        asyncio.run(listing.list_locks(target, pattern, as_json, watch))
+
+
+@app.command("show")
+def show_command(
+    context: Context,
+    name: Name,
+    as_json: Json = False,
+    url: Url = None,
+    sentinels: Sentinels = None,
+    service: Service = None,
+    cluster: Cluster = False,
+) -> None:
+    """Show who holds a lock, and how many wait."""
+    with _session(context, url, sentinels, service, cluster) as target:
+        listing.show(target, name, as_json)
+
+
+@app.command("release")
+def release_command(
+    context: Context,
+    name: Name,
+    owner: Annotated[str | None, Option(metavar="ID", help="Only this holder, as `show` names it.")] = None,
+    yes: Annotated[bool, Option("--yes", "-y", help="Don't ask.")] = False,
+    url: Url = None,
+    sentinels: Sentinels = None,
+    service: Service = None,
+    cluster: Cluster = False,
+) -> None:
+    """Take a lock from its holder."""
+    with _session(context, url, sentinels, service, cluster) as target:
+        release.release(target, name, owner, yes)
+
+
+@app.command("doctor")
+def doctor_command(
+    context: Context,
+    prefix: Annotated[str, Option(metavar="TEXT", help="Start the trial lock's name so, to suit an ACL.")] = "",
+    url: Url = None,
+    sentinels: Sentinels = None,
+    service: Service = None,
+    cluster: Cluster = False,
+) -> None:
+    """Check the server for what silently breaks locks."""
+    with _session(context, url, sentinels, service, cluster) as target:
+        sys.exit(asyncio.run(doctor.doctor(target, prefix)))
+
+
+@contextlib.contextmanager
+def _session(
+    context: Context, url: str | None, sentinels: list[str] | None, service: str | None, cluster: bool
+) -> Iterator[Target]:
+    """Lay the options after the command over those before it, and turn errors into a message and a status."""
+    before: Target = context.obj
+    url = before.url if url is None else url
+    try:
+        yield Target(url, sentinels or before.sentinels, service or before.service, cluster or before.cluster)
+    except KeyboardInterrupt:
+        sys.exit(exits.INTERRUPTED)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more at exit
+        sys.exit(exits.PIPE_CLOSED)
+    except Failure as error:
+        _end(error, error.status)
+    except LockTimeoutError as error:
+        _end(error, exits.BUSY)
+    except LockConflictError as error:
+        _end(error, exits.CONFLICT)
+    except LockUnavailableError as error:
+        hint = " (this is a Cluster node: use --cluster)" if isinstance(error.__cause__, AskError) else ""
+        _end(f"{error}{hint}", exits.UNAVAILABLE)
+    except REDIS_ERRORS as error:
+        _end(f"Redis is unavailable: {error}", exits.UNAVAILABLE)
+
+
+def _end(message: object, status: int) -> None:
+    say(message)
+    sys.exit(status)

@@ -1,0 +1,59 @@
+"""What the doctor finds, and its reading of a server's INFO."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+OLDEST_VERSION = (6, 2)
+
+Info = Mapping[str, Any]
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "unchecked", "warning", "serious"]
+    check: str
+    text: str
+
+
+def read_info(info: Info, as_cluster: bool) -> Iterator[Finding]:
+    for check, field, judge in (
+        ("version", "redis_version", _version),
+        ("role", "role", _role),
+        ("eviction", "maxmemory_policy", _eviction),
+    ):
+        if field in info:
+            yield judge(info)
+        else:
+            yield Finding("unchecked", check, f"INFO did not give {field}. Run the doctor as a user with +info.")
+    if info.get("cluster_enabled") and not as_cluster:
+        yield Finding("serious", "mode", "This is one node of a Cluster. Use --cluster, and RedisCluster in code.")
+    if "sentinel_masters" in info:
+        yield Finding("serious", "mode", "This is a Sentinel. Use --sentinel and --service, and master_for() in code.")
+
+
+def is_at_least(info: Info, version: tuple[int, int]) -> bool:
+    return tuple(int(part) for part in str(info["redis_version"]).split(".")[:2]) >= version
+
+
+def _version(info: Info) -> Finding:
+    server = f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {info['redis_version']}"
+    if is_at_least(info, OLDEST_VERSION):
+        return Finding("ok", "version", server)
+    return Finding("serious", "version", f"{server} lacks commands that the lock needs. Upgrade to 6.2 or later.")
+
+
+def _role(info: Info) -> Finding:
+    if info["role"] == "master":
+        return Finding("ok", "role", "master")
+    master = f"{info.get('master_host')}:{info.get('master_port')}"
+    return Finding("serious", "role", f"A replica can't hold a lock. Connect to its master, {master}.")
+
+
+def _eviction(info: Info) -> Finding:
+    policy = info["maxmemory_policy"]
+    if policy == "noeviction":
+        return Finding("ok", "eviction", policy)
+    # A lock always has a TTL, so the volatile policies are no safer.
+    advice = "Set maxmemory-policy to noeviction, or keep locks on a server of their own."
+    if info.get("maxmemory") == 0:
+        return Finding("warning", "eviction", f"{policy} could drop a held lock once maxmemory is set. {advice}")
+    return Finding("serious", "eviction", f"{policy} can drop a held lock when memory is full. {advice}")

@@ -1,0 +1,56 @@
+"""Writing that shows no password, and lets no name or label control the terminal."""
+
+import contextlib
+import io
+import logging
+import re
+import sys
+
+from rich.console import Console, RenderableType
+
+# In a URL; in a query or a client's repr; in a server's echo of a login that it doesn't know.
+_PASSWORD = re.compile(r"(?<=://).*(?=@)|(?<=password=).*|(?<=with args beginning with).*")
+_UNLIMITED_WIDTH = 1_000_000
+
+
+def redact(text: str) -> str:
+    return _PASSWORD.sub("***", text)
+
+
+def inert(value: object) -> str:
+    """The text of `value`, with every control character spelt out."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(value))
+
+
+def say(message: object) -> None:
+    with contextlib.suppress(OSError):  # a terminal that has gone must not keep `run` from stopping its command
+        sys.stderr.write(f"aiolock: {inert(message)}\n")
+
+
+def write(content: RenderableType) -> None:
+    """Print to stdout. Only a terminal makes lines wrap, so that grep finds a whole row."""
+    console = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH)
+    with console.capture() as capture:
+        console.print(content)
+    print("\n".join(line.rstrip() for line in capture.get().splitlines()), flush=True)
+
+
+class _Redacting(io.TextIOWrapper):
+    def write(self, text: str) -> int:
+        super().write(redact(text))
+        return len(text)
+
+
+class _Say(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def guard_streams() -> None:
+    """Filter all of stderr, since usage errors repeat the arguments and tracebacks repeat redis-py's words."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stderr, io.TextIOWrapper):
+        unbuffered = io.FileIO(sys.stderr.fileno(), "w", closefd=False)
+        sys.stderr = _Redacting(unbuffered, sys.stderr.encoding, "backslashreplace", write_through=True)
+    logging.getLogger("aiolock").addHandler(_Say(logging.WARNING))

@@ -1,0 +1,78 @@
+"""The doctor's trials, each on a name that nobody else uses."""
+
+import asyncio
+import statistics
+from time import perf_counter
+
+from redis.asyncio import Redis
+from redis.exceptions import NoPermissionError, ResponseError
+
+from aiolock import AsyncRedisLock, LockError
+
+from .findings import Finding
+from .target import Client
+
+PINGS = 5
+SLOW_ROUND_TRIP = 0.05
+HAND_OFF_WITHIN = 5.0
+
+
+async def round_trip(server: Redis) -> Finding:
+    times = []
+    for _ in range(PINGS):
+        started = perf_counter()
+        try:
+            await server.ping()
+        except ResponseError as error:
+            return Finding("warning", "round trip", f"Allow +ping, which waiters send. Redis said: {error}")
+        times.append(perf_counter() - started)
+    median = statistics.median(times)
+    text = f"{median * 1000:.1f} ms"
+    if median < SLOW_ROUND_TRIP:
+        return Finding("ok", "round trip", text)
+    advice = "Move closer to the server, or keep every lease many times longer than that."
+    return Finding("warning", "round trip", f"{text}, paid by every acquire, renewal and release. {advice}")
+
+
+async def scripts(client: Client, name: str) -> Finding:
+    try:
+        await _hand_off(AsyncRedisLock(client, name, lease=2 * HAND_OFF_WITHIN, wait=HAND_OFF_WITHIN, label="doctor"))
+    except LockError as error:
+        cause = error.__cause__ or error
+        if isinstance(cause, NoPermissionError) and "permissions to access" in str(cause):
+            return Finding("unchecked", "scripts", f"This user may not use {name!r}. Give your locks' --prefix.")
+        advice = "Use a writable master, and allow +eval, +evalsha and the commands that the scripts call."
+        return Finding("serious", "scripts", f"A trial lock failed. {advice} The error: {cause}")
+    return Finding("ok", "scripts", "A trial lock was taken, renewed, handed to a waiter and released.")
+
+
+async def _hand_off(lock: AsyncRedisLock) -> None:
+    async def take_turn() -> None:
+        async with lock:
+            pass
+
+    first = await lock.acquire()
+    waiter = asyncio.create_task(take_turn())
+    try:
+        async with first:
+            await first.extend()
+            while not waiter.done() and not ((info := await lock.info()) and info.waiting):
+                await asyncio.sleep(0.01)
+        await waiter
+    finally:
+        waiter.cancel()
+        await asyncio.gather(waiter, return_exceptions=True)
+
+
+async def channels(server: Redis, name: str, sharded: bool) -> Finding:
+    """A lock's channels start with its name."""
+    subscribe, publish = ("SSUBSCRIBE", "SPUBLISH") if sharded else ("SUBSCRIBE", "PUBLISH")
+    try:
+        await server.execute_command(publish, name, "")  # type: ignore[no-untyped-call]
+        async with server.pubsub() as listener:
+            await listener.execute_command(subscribe, name)
+            await listener.parse_response(block=False, timeout=HAND_OFF_WITHIN)
+    except ResponseError as error:
+        advice = f"Allow +{subscribe.lower()}, +{publish.lower()} and the channels &PREFIX*."
+        return Finding("warning", "channels", f"Waiters will poll, which is slower. {advice} Redis said: {error}")
+    return Finding("ok", "channels", "Waiters are told when it is their turn.")

@@ -1,0 +1,47 @@
+"""`aiolock release`."""
+
+import asyncio
+import dataclasses
+import sys
+
+import typer
+
+from aiolock import Holder, LockInfo
+
+from . import views
+from .exits import CONFLICT, Failure
+from .listing import lock_named, look
+from .output import write
+from .target import Target
+
+
+def release(target: Target, name: str, owner: str | None, yes: bool) -> None:
+    info = asyncio.run(look(target, name))
+    holders = tuple(holder for holder in info.holders if owner in (None, holder.owner))
+    write(views.details(dataclasses.replace(info, holders=holders or info.holders)))
+    holder = _only(holders, info)
+    if holder.owner is None:
+        raise Failure("the key holds a string, which may be data; it is left alone", CONFLICT)
+    if not yes:
+        if not (sys.stdin and sys.stdin.isatty()):
+            raise Failure("there is no terminal to ask on, so nothing was released; pass --yes")
+        if not typer.confirm("Take the lock from this holder?", err=True):
+            raise Failure("nothing was released")
+    if not asyncio.run(_free(target, name, holder.owner)):
+        raise Failure("that holder no longer has the lock; nothing was released")
+    note = " The holder learns of it at its next renewal, and may work on until then." if holder.count else ""
+    print(f"Released.{note}", flush=True)
+
+
+def _only(holders: tuple[Holder, ...], info: LockInfo) -> Holder:
+    if len(holders) > 1:
+        raise Failure(f"there are {len(holders)} holders; choose one with --owner")
+    if not holders:
+        why = "that owner does not hold the lock" if info.holders else "nobody holds the lock"
+        raise Failure(f"{why}; nothing was released")
+    return holders[0]
+
+
+async def _free(target: Target, name: str, owner: str) -> bool:
+    async with target.connect() as client:
+        return await lock_named(client, name).force_release(owner=owner)

@@ -1,0 +1,97 @@
+"""From the connection options to a client."""
+
+import contextlib
+import re
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from redis.asyncio import ConnectionPool, Redis, RedisCluster, Sentinel
+from redis.asyncio.connection import parse_url
+from redis.exceptions import RedisClusterException, RedisError
+
+from .exits import USAGE, Failure
+
+Client = Redis | RedisCluster
+
+REDIS_ERRORS = (RedisError, RedisClusterException)
+TIMEOUTS: dict[str, Any] = {"socket_connect_timeout": 5, "socket_timeout": 5}
+REDIS_PORT = 6379
+SENTINEL_PORT = 26379
+
+
+@dataclass(frozen=True, repr=False)
+class Target:
+    url: str | None
+    sentinels: list[str]
+    service: str | None
+    cluster: bool
+
+    @contextlib.asynccontextmanager
+    async def connect(self) -> AsyncIterator[Client]:
+        if bool(self.sentinels) != bool(self.service):
+            raise Failure("--sentinel and --service go together", USAGE)
+        if self.sentinels and self.cluster:
+            raise Failure("give --sentinel or --cluster, not both", USAGE)
+        if not self.sentinels and not self.url:
+            raise Failure("no server: give --url redis://HOST:PORT, set REDIS_URL, or use --sentinel", USAGE)
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                clients = self._clients()
+            except (ValueError, TypeError, RedisError, RedisClusterException):
+                # The error's own words may quote a piece of the password.
+                form = "redis[s]://[USER:PASSWORD@]HOST[:PORT]" + ("" if self.cluster else "[/DB] or unix://PATH")
+                advice = "with only redis-py's options after '?', and the password percent-encoded"
+                raise Failure(f"bad URL: write {form}, {advice}", USAGE) from None
+            for client in clients:
+                stack.push_async_callback(client.aclose)
+            yield clients[0]
+
+    def node(self, host: str, port: int) -> Redis:
+        """A client of one Cluster node."""
+        return _plain(_settings(self.url or "") | {"host": host, "port": port})
+
+    def _clients(self) -> list[Client]:
+        """The one to use, then those that it depends on."""
+        if self.service:
+            return self._through_sentinels(self.service)
+        settings = _settings(self.url or "")
+        if self.cluster:
+            settings.setdefault("port", REDIS_PORT)
+            return [RedisCluster(**_with_ssl_flag(settings))]
+        return [_plain(settings)]
+
+    def _through_sentinels(self, service: str) -> list[Client]:
+        urls = [each if "://" in each else f"redis://{each}" for each in self.sentinels]
+        manager = Sentinel([])
+        manager.sentinels = [_plain({"port": SENTINEL_PORT} | _settings(url)) for url in urls]
+        settings = _with_ssl_flag(_settings(self.url or "redis://", needs_host=False))
+        login = {key: value for key, value in settings.items() if key not in ("host", "port")}
+        master: Redis = manager.master_for(service, **login)
+        master.connection_pool.make_connection()  # type: ignore[no-untyped-call]
+        return [master, *manager.sentinels]
+
+
+def _settings(url: str, needs_host: bool = True) -> dict[str, Any]:
+    """Refuses what redis-py would quietly take for localhost, for database 0, or for a host and not a password."""
+    parts = urlsplit(url)
+    if parts.scheme == "unix":
+        sound = bool(parts.path)
+    else:
+        sound = bool((parts.hostname or not needs_host) and re.fullmatch(r"/?\d*/?", parts.path))
+    if not sound or parts.fragment or "@" in parts.query:
+        raise ValueError("malformed URL")
+    return TIMEOUTS | dict(parse_url(url))
+
+
+def _with_ssl_flag(settings: dict[str, Any]) -> dict[str, Any]:
+    if "path" in settings:
+        raise ValueError("Sentinel and Cluster need TCP")
+    return settings | {"ssl": True} if settings.pop("connection_class", None) else settings
+
+
+def _plain(settings: dict[str, Any]) -> Redis:
+    pool = ConnectionPool(**settings)
+    pool.make_connection()  # type: ignore[no-untyped-call]  # no I/O; an unknown option fails here
+    return Redis.from_pool(pool)

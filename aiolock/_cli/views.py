@@ -1,0 +1,85 @@
+"""A LockInfo as a table, as words and as JSON."""
+
+import dataclasses
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from rich.table import Column, Table
+from rich.text import Text
+
+from aiolock import Holder, LockInfo
+
+from .output import inert
+
+
+def as_json(info: LockInfo) -> dict[str, Any]:
+    fields = dataclasses.asdict(info)
+    for holder in fields["holders"]:
+        holder["acquired_at"] = holder["acquired_at"] and holder["acquired_at"].isoformat()
+    return fields
+
+
+def overview(locks: Iterable[LockInfo]) -> Table:
+    """A row for each holder."""
+    headers = "NAME", "HOLDER", "LABEL", "AGE", "LEFT", "FENCE", "WAITING"
+    table = Table(*(Column(header, overflow="fold") for header in headers), box=None, pad_edge=False)
+    for info in locks:
+        for holder in info.holders:
+            row = info.name, who(holder), holder.label, _age(holder), _left(holder), holder.fence, info.waiting
+            table.add_row(*cells(*row))
+        if not info.holders:
+            table.add_row(*cells(info.name, "passing to a waiter", None, None, None, None, info.waiting))
+    return table
+
+
+def details(info: LockInfo) -> Table:
+    table = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
+    table.add_row(*cells("name", info.name))
+    table.add_row(*cells("waiting", info.waiting))
+    if not info.holders:
+        table.add_row("holder", "none: passing to a waiter" if info.waiting else "none: the lock is free")
+    for holder in info.holders:
+        table.add_row()
+        facts = {
+            "holder": who(holder),
+            "label": holder.label,
+            "owner": holder.owner,
+            "count": holder.count,
+            "age": _age(holder),
+            "left": _left(holder),
+            "fence": holder.fence,
+        }
+        for fact in facts.items():
+            table.add_row(*cells(*fact))
+    return table
+
+
+def who(holder: Holder) -> str:
+    if holder.owner is None:
+        return "a string (another library's lock, or data)"
+    if holder.host is None:
+        return f"another library's owner {holder.owner}"
+    kept = " (released, kept by min_hold)" if holder.count == 0 else ""
+    return f"{holder.host} pid {holder.pid} task {holder.task}{kept}"
+
+
+def cells(*values: object) -> list[Text]:
+    """Rich reads no markup in a Text."""
+    return [Text("-" if value is None else inert(value)) for value in values]
+
+
+def _age(holder: Holder) -> str | None:
+    return _span((datetime.now(UTC) - holder.acquired_at).total_seconds()) if holder.acquired_at else None
+
+
+def _left(holder: Holder) -> str:
+    return "no expiry" if holder.remaining is None else _span(holder.remaining)
+
+
+def _span(seconds: float) -> str:
+    if seconds < 60:
+        return f"{max(seconds, 0):.1f}s"
+    minutes, seconds = divmod(int(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"

@@ -1,0 +1,111 @@
+"""`aiolock list`, `show` and `release`."""
+
+import asyncio
+import dataclasses
+import json
+import os
+import signal
+from datetime import datetime
+
+from aiolock import AsyncRedisLock, AsyncRedisSemaphore, Holder
+
+from ..support.waiting import cancel, until_waiting, use
+from .tools import LONG
+
+
+async def test_list_and_show_describe_the_holder(aiolock, client, rival):
+    await client.hset("job:data", "field", "value")
+    await use(AsyncRedisLock(client, "kept", min_hold=LONG))
+    async with (lock := AsyncRedisLock(client, "job", lease=LONG, label="nightly")) as hold:
+        waiter = asyncio.create_task(use(AsyncRedisLock(rival, "job")))
+        await until_waiting(lock, 1)
+        (holder,) = (await lock.info()).holders
+        table, array, one, free = await asyncio.gather(
+            aiolock("list"), aiolock("list", "j*", "--json"), aiolock("show", "job"), aiolock("show", "no", "--json")
+        )
+        await cancel(waiter)
+
+    header, job, kept = table.out.splitlines()
+    assert header.split() == ["NAME", "HOLDER", "LABEL", "AGE", "LEFT", "FENCE", "WAITING"]
+    assert job.split()[:4] == ["job", holder.host, "pid", str(os.getpid())]
+    assert job.split()[-2:] == [str(hold.fence), "1"] and job.split()[-3].startswith("9m") and "nightly" in job
+    assert "kept by min_hold" in kept
+    assert all(str(fact) in one.out for fact in (hold.owner, hold.fence, holder.host, holder.task, "nightly"))
+    assert free.json() == {"name": "no", "holders": [], "waiting": 0}
+
+    (listed,) = array.json()
+    (fields,) = listed.pop("holders")
+    assert listed == {"name": "job", "waiting": 1} and LONG / 2 < fields["remaining"] <= LONG
+    fields["acquired_at"] = datetime.fromisoformat(fields["acquired_at"])
+    assert Holder(**fields) == dataclasses.replace(holder, remaining=fields["remaining"])
+
+
+async def test_names_and_labels_print_as_inert_text(aiolock, client):
+    text = "[red]é[/bold]:smile:\x1b[2J\x9b\r\n\x07\u202e"
+    spelt = r"[red]é[/bold]:smile:\x1b[2J\x9b\r\n\x07\u202e"
+    async with AsyncRedisLock(client, text, lease=LONG, label=text):
+        table, one, data = await asyncio.gather(aiolock("list"), aiolock("show", text), aiolock("show", text, "--json"))
+    assert table.out.count(spelt) == one.out.count(spelt) == 2
+    assert data.json()["name"] == text
+    assert all(result.out.replace("\n", "").isprintable() for result in (table, one, data))
+
+
+async def test_watch_follows_changes_until_ctrl_c(start, client):
+    piped, live = await asyncio.gather(start("list", "--watch", "--json"), start("list", "--watch", terminal=True))
+    assert await piped.line() == "[]"
+    await live.shows("WAITING")
+    async with AsyncRedisLock(client, "newcomer", lease=LONG):
+        while not (locks := json.loads(await piped.line())):
+            pass
+        assert locks[0]["name"] == "newcomer"
+        await live.shows("newcomer")
+    live.type("\x03")
+    result = await live.result()
+    assert result.status == 128 + signal.SIGINT and "Traceback" not in result.out
+
+
+async def test_a_closed_pipe_ends_it_quietly(aiolock):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as closed:
+        assert await aiolock("list", "--watch", stdout=closed) == (128 + signal.SIGPIPE, "", "")
+
+
+async def test_release_needs_consent_and_among_several_holders_an_owner(aiolock, client):
+    semaphore = AsyncRedisSemaphore(client, "pool", 2, lease=LONG)
+    first, second = await semaphore.acquire(), await semaphore.acquire()
+    several, unasked, stranger = await asyncio.gather(
+        aiolock("release", "pool", "--yes"),
+        aiolock("release", "pool", "--owner", first.owner),
+        aiolock("release", "pool", "--owner", "nobody", "--yes"),
+    )
+    assert several.refused(1, "--owner") and first.owner in several.out and second.owner in several.out
+    assert unasked.refused(1, "--yes") and stranger.refused(1, "does not hold")
+    assert len((await semaphore.info()).holders) == 2
+
+    done = await aiolock("release", "pool", "--owner", first.owner, "--yes")
+    assert done.status == 0 and "next renewal" in done.out and second.owner not in done.out
+    assert [holder.owner for holder in (await semaphore.info()).holders] == [second.owner]
+
+
+async def test_release_asks_and_frees_only_the_holder_shown(start, client):
+    locks = {name: AsyncRedisLock(client, name, lease=LONG) for name in ("agreed", "declined", "changed")}
+    holds = [await lock.acquire() for lock in locks.values()]
+    commands = [await start("release", name, terminal=True) for name in locks]
+    for command, hold in zip(commands, holds, strict=True):
+        await command.shows("[y/N]")
+        assert hold.owner in command.screen()
+    await holds[2].release()
+    await locks["changed"].acquire()
+    for command, answer in zip(commands, ("y\n", "\n", "y\n"), strict=True):
+        command.type(answer)
+    assert [(await command.result()).status for command in commands] == [0, 1, 1]
+    assert [await lock.locked() for lock in locks.values()] == [False, True, True]
+
+
+async def test_release_leaves_data_alone(aiolock, client):
+    await client.set("string", "private")
+    await client.hset("hash", "field", "private")
+    string, table = await asyncio.gather(aiolock("release", "string", "--yes"), aiolock("release", "hash", "--yes"))
+    assert string.refused(65, "left alone") and table.refused(65, "a hash")
+    assert "private" not in str((string, table)) and await client.exists("string", "hash") == 2
