@@ -1,0 +1,1 @@
+"""aiolock beside other Python locks, on throwaway servers: `python -m benchmarks --help`."""

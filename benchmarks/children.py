@@ -1,0 +1,93 @@
+"""Each measurement runs in fresh processes, which share the machine's monotonic clock."""
+
+import asyncio
+import multiprocessing
+import os
+import subprocess
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from multiprocessing.connection import Connection
+from pathlib import Path
+from time import monotonic
+from typing import Any, NoReturn
+
+SPAWN = multiprocessing.get_context("spawn")
+PATIENCE = 180
+
+
+class Parent:
+    """A child's end of the pipe."""
+
+    def __init__(self, pipe: Connection, index: int) -> None:
+        self.pipe = pipe
+        self.index = index  # of this child among its siblings
+
+    async def ready(self) -> float:
+        """End the warm-up. Returns at the instant when all siblings start, and gives that instant."""
+        self.pipe.send(None)
+        start: float = self.pipe.recv()
+        await asyncio.sleep(start - monotonic())
+        return start
+
+    def finish(self, result: object) -> NoReturn:
+        """Report and stop dead, so that no clean-up adds commands, and no peer is judged on cancellation."""
+        self.pipe.send(result)
+        os._exit(0)
+
+
+class Children:
+    def __init__(self, pipes: list[Connection]) -> None:
+        self._pipes = pipes
+
+    def hear(self) -> list[Any]:
+        """The next message of each child: first that it is ready, then its result."""
+        messages = []
+        for pipe in self._pipes:
+            if not pipe.poll(PATIENCE):
+                raise RuntimeError(f"a child process was silent for {PATIENCE} s")
+            try:
+                messages.append(pipe.recv())
+            except EOFError:
+                raise RuntimeError("a child process failed: its traceback is above") from None
+        return messages
+
+    def start(self) -> float:
+        start = monotonic() + 0.02
+        for pipe in self._pipes:
+            pipe.send(start)
+        return start
+
+
+@contextmanager
+def children(count: int, job: Callable[..., Any], *arguments: object) -> Iterator[Children]:
+    """Run `job(Parent, *arguments)` in `count` processes, which end with the block."""
+    pipes, processes = [], []
+    try:
+        for index in range(count):
+            ours, theirs = SPAWN.Pipe()
+            pipes.append(ours)
+            with theirs:
+                process = SPAWN.Process(target=_run, args=(job, Parent(theirs, index), *arguments), daemon=True)
+                process.start()
+            processes.append(process)
+        yield Children(pipes)
+    finally:
+        for process in processes:
+            process.kill()
+            process.join()
+            process.close()
+        for pipe in pipes:
+            pipe.close()
+
+
+def _run(job: Callable[..., Any], *arguments: object) -> None:
+    if isinstance(started := job(*arguments), Coroutine):
+        asyncio.run(started)
+
+
+def resident_bytes() -> int:
+    """This process's memory, as the operating system counts it."""
+    statm = Path("/proc/self/statm")
+    if statm.exists():
+        return int(statm.read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(os.getpid())])) * 1024

@@ -1,0 +1,79 @@
+"""Markdown: tables of medians with their range, and targets with a verdict."""
+
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from math import ceil
+from statistics import median
+
+from .contenders import AIOLOCK, Contender
+from .plan import Figures
+
+RELATIONS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
+
+
+def percentile(values: Iterable[float], share: float) -> float:
+    ordered = sorted(values)
+    return ordered[max(0, ceil(share * len(ordered)) - 1)]
+
+
+def middle(runs: Sequence[Figures], column: str) -> float:
+    return median(run[column] for run in runs)
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 or isinstance(value, int) else f"{value:#.3g}"
+
+
+def heading(title: str, method: str) -> None:
+    print(f"\n## {title}\n\n{method}", flush=True)
+
+
+def table(first_column: str, rows: Mapping[str, Sequence[Figures]]) -> None:
+    columns = list(next(iter(rows.values()))[0])
+    print(f"\n| {' | '.join([first_column, *columns])} |\n|---|{'--:|' * len(columns)}")
+    for label, runs in rows.items():
+        print(f"| {' | '.join([label, *(_cell([run[column] for run in runs]) for column in columns)])} |")
+    print(flush=True)
+
+
+def _cell(values: list[float]) -> str:
+    low, high = number(min(values)), number(max(values))
+    return low if low == high else f"{number(median(values))} ({low} to {high})"
+
+
+def target(what: str, value: float, goal: tuple[str, float] | None = None, unit: str = "") -> None:
+    """A figure and, if it has a goal such as ("at most", 4), whether that was met."""
+    verdict = ""
+    if goal is not None:
+        relation, bound = goal
+        verdict = f"; target {relation} {bound:g}{unit}: **{'met' if RELATIONS[relation](value, bound) else 'missed'}**"
+    print(f"- {what}: {number(value)}{unit}{verdict}", flush=True)
+
+
+class Comparison:
+    """The runs of several contenders on one workload."""
+
+    def __init__(self, runs: dict[Contender, list[Figures]]) -> None:
+        self.runs = runs
+
+    def median(self, column: str, contender: Contender = AIOLOCK) -> float:
+        return middle(self.runs[contender], column)
+
+    def best_peer(self, column: str) -> Contender | None:
+        """The best at this one figure: highest for a rate, else lowest."""
+        best = max if column.endswith("/s") else min
+        return best((each for each in self.runs if each.peer), key=lambda each: self.median(column, each), default=None)
+
+    def show(self, ratio_of: str) -> None:
+        rows = self.runs
+        if best := self.best_peer(ratio_of):
+            title, base = f"{ratio_of} over the best peer's", self.median(ratio_of, best)
+            rows = {each: [run | {title: self.median(ratio_of, each) / base} for run in rows[each]] for each in rows}
+        table("Lock", {each.label: runs for each, runs in rows.items()})
+
+    def ratio(self, what: str, column: str, goal: tuple[str, float] | None, to: Contender | None = None) -> None:
+        """aiolock's median over that of `to`, by default the best peer. Nothing if that one did not run."""
+        other = to or self.best_peer(column)
+        if other is not None and other in self.runs:
+            whose = other.label if to else f"the best peer ({other.label})"
+            target(f"{what}, against {whose}", self.median(column) / self.median(column, other), goal, "x")

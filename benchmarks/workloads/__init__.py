@@ -1,0 +1,1 @@
+"""One workload a file: the job that its child processes run, and the table made of their results."""

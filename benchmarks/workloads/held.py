@@ -1,0 +1,60 @@
+"""What it costs to keep many locks alive."""
+
+import asyncio
+from time import monotonic, process_time
+
+from aiolock import AsyncRedisLock, Hold
+
+from ..children import Parent, children, resident_bytes
+from ..contenders import Address, default_client
+from ..plan import Plan
+from ..report import heading, target
+from ..servers import open_site
+
+LEASE = 3
+TASKS = 100
+PULSE = 0.005
+
+
+async def _longest_stall(until: float) -> float:
+    longest = 0.0
+    while (before := monotonic()) < until:
+        await asyncio.sleep(PULSE)
+        longest = max(longest, monotonic() - before - PULSE)
+    return longest
+
+
+async def _job(parent: Parent, address: Address, locks: int, seconds: float) -> None:
+    client = default_client(address)
+    names = [f"bench:{number}" for number in range(locks)]
+    holds: list[Hold] = []
+
+    async def take(share: list[str]) -> None:
+        for name in share:
+            holds.append(await AsyncRedisLock(client, name, lease=LEASE).acquire())
+
+    async with AsyncRedisLock(client, "warm"):
+        await client.ping()
+    memory = resident_bytes()
+    await asyncio.gather(*(take(names[task::TASKS]) for task in range(TASKS)))
+    start, cpu = monotonic(), process_time()
+    stall = await _longest_stall(start + seconds)
+    load = (process_time() - cpu) / (monotonic() - start)
+    memory = resident_bytes() - memory
+    lost = max(locks - await client.exists(*names), sum(hold.lost for hold in holds))
+    parent.finish((lost, memory / locks, load, stall))
+
+
+def held(plan: Plan) -> None:
+    locks, seconds = plan.size((10_000, 30), (1000, LEASE + 1))
+    heading(
+        f"{locks:,} locks held with a {LEASE} s lease for {seconds} s",
+        f"One run. {TASKS} tasks take them with `acquire()`. Memory is the growth of the resident set. "
+        f"The processor time includes a probe that looks for stalls every {PULSE * 1000:g} ms.\n",
+    )
+    with open_site() as site, children(1, _job, site.address, locks, seconds) as child:
+        [(lost, memory, load, stall)] = child.hear()
+    target("Lost, by the client's account or the server's", lost, ("at most", 0))
+    target("Client memory a lock", memory / 1024, ("under", 4), " KiB")
+    target("Share of a core", load * 100, ("under", 25), "%")
+    target("Longest stall of the loop", stall * 1000, ("at most", 50), " ms")

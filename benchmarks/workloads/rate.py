@@ -1,0 +1,83 @@
+"""Cycles a second when nobody waits: each task has a name of its own."""
+
+import asyncio
+from time import monotonic
+
+from .. import contenders as c
+from ..children import Parent, children
+from ..plan import Figures, Plan
+from ..report import Comparison, heading, target
+from ..servers import Site, open_site
+
+RATE, COMMANDS = "cycles/s", "commands a cycle"
+# Polling plays no part here, so each library runs with its default.
+LIBRARIES = [c.AIOLOCK, c.REDIS_PY, c.REDIS_LOCK_PY, c.COREDIS, c.POTTERY]
+
+
+async def cycle(new_lock: c.NewLock, names: list[str], until: float) -> int:
+    async def repeat(name: str) -> int:
+        cycles = 0
+        while not cycles or monotonic() < until:
+            async with new_lock(name):
+                cycles += 1
+        return cycles
+
+    return sum(await asyncio.gather(*map(repeat, names)))
+
+
+async def warm_up(new_lock: c.NewLock, names: list[str]) -> None:
+    """Fill the pool and load the scripts, then let the interpreter specialise."""
+    await cycle(new_lock, names, 0)
+    await cycle(new_lock, names, monotonic() + 0.1)
+
+
+async def _job(parent: Parent, key: str, address: c.Address, tasks: int, seconds: float) -> None:
+    names = [address.name(f"bench:{task}") for task in range(tasks)]
+    async with c.CONTENDERS[key].connect(address) as new_lock:
+        await warm_up(new_lock, names)
+        await parent.ready()
+        start = monotonic()
+        cycles = await cycle(new_lock, names, start + seconds)
+        parent.finish((cycles, monotonic() - start))
+
+
+def measure(site: Site, contender: c.Contender, tasks: int, seconds: float) -> Figures:
+    site.clear()
+    with children(1, _job, contender.key, site.address, tasks, seconds) as child:
+        child.hear()
+        site.restart_counting()
+        child.start()
+        [(cycles, elapsed)] = child.hear()
+    return {RATE: cycles / elapsed, COMMANDS: site.commands(contender) / cycles}
+
+
+def _compare(plan: Plan, title: str, lineup: list[c.Contender], tasks: int, cluster: bool) -> Comparison:
+    seconds = plan.size(0.8, 0.2)
+    heading(title + " on Cluster" * cluster, f"One process, an empty body, {seconds:g} s a run.")
+    with open_site(cluster) as site:
+        result = Comparison(plan.interleave(plan.chosen(lineup), lambda each: measure(site, each, tasks, seconds)))
+    result.show(RATE)
+    return result
+
+
+def uncontended(plan: Plan, cluster: bool = False) -> None:
+    extras = [c.REDIS_PY_NO_POOL, c.REDIS_PY_DEFAULTS, c.WITHOUT_TELEMETRY, c.FLOOR, c.PLAIN_FLOOR]
+    result = _compare(plan, "One task, uncontended", LIBRARIES if cluster else LIBRARIES + extras, 1, cluster)
+    result.ratio("Rate", RATE, None if cluster else ("at least", 1.1))
+    if cluster:
+        return
+    result.ratio("Rate", RATE, None, to=c.REDIS_PY)
+    target("Commands a cycle", round(result.median(COMMANDS), 2), ("at most", 2))
+    # The target is against the same scripts: that leaves the client's own cost.
+    for floor, goal in ((c.FLOOR, ("at most", 1.25)), (c.PLAIN_FLOOR, None)):
+        if floor in result.runs:
+            target(
+                f"Time a cycle, against the {floor.label}", result.median(RATE, floor) / result.median(RATE), goal, "x"
+            )
+    result.ratio("Rate with OpenTelemetry installed but not configured", RATE, ("at least", 0.98), c.WITHOUT_TELEMETRY)
+
+
+def many_names(plan: Plan, cluster: bool = False) -> None:
+    lineup = LIBRARIES if cluster else [*LIBRARIES, c.REDIS_PY_NO_POOL]
+    result = _compare(plan, "100 tasks, 100 names", lineup, 100, cluster)
+    result.ratio("Rate", RATE, None if cluster else ("at least", 4))
