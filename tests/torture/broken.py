@@ -1,0 +1,81 @@
+"""Defects to plant in a worker's aiolock, to show that a run can fail."""
+
+import asyncio
+import contextlib
+import socket
+
+import aiolock
+from aiolock._core import grant, line
+from aiolock._redis.claim import ServerClaim
+
+
+def trusts_its_hold_past_the_lease():
+    """Redis is asked for a tenth of the time that the hold claims, and never for more."""
+    attempt = ServerClaim.attempt
+    ServerClaim.attempt = lambda claim, ttl, *rest: attempt(claim, ttl / 10, *rest)
+    grant.Grant.tend = lambda _: None
+
+
+def overstates_its_deadline():
+    """It renews as it should, so this shows only when a fault stops a holder."""
+    grant.safe_until = lambda sent, ttl: sent + ttl * 3
+
+
+def fences_fall():
+    fences = aiolock.Hold.fences.fget
+    aiolock.Hold.fences = property(lambda hold: {name: 2**53 - fence for name, fence in fences(hold).items()})
+
+
+def admits_one_too_many():
+    semaphore = aiolock.AsyncRedisSemaphore
+    aiolock.AsyncRedisSemaphore = lambda client, name, limit, **options: semaphore(client, name, limit + 1, **options)
+
+
+def never_unsubscribes():
+    line.Line.close = lambda _: None
+
+
+def swallows_cancellation():
+    sleep = line.Waiter.sleep
+
+    async def deaf_sleep(waiter, until):
+        if waiter.owner == "watchdog":
+            return await sleep(waiter, until)
+        with contextlib.suppress(asyncio.CancelledError):
+            return await sleep(waiter, until)
+
+    line.Waiter.sleep = deaf_sleep
+
+
+def raises_its_own_error():
+    _after_first_release(lambda: {}["owner"])
+
+
+def leaks_a_socket():
+    _after_first_release(socket.socket)
+
+
+def _after_first_release(action):
+    leave, actions = aiolock.Hold.__aexit__, [action]
+
+    async def leave_and_act(*arguments):
+        await leave(*arguments)
+        if actions:
+            actions.pop()()
+
+    aiolock.Hold.__aexit__ = leave_and_act
+
+
+DEFECTS = {
+    defect.__name__: defect
+    for defect in (
+        trusts_its_hold_past_the_lease,
+        overstates_its_deadline,
+        fences_fall,
+        admits_one_too_many,
+        never_unsubscribes,
+        swallows_cancellation,
+        raises_its_own_error,
+        leaks_a_socket,
+    )
+}

@@ -1,0 +1,130 @@
+"""One run: strike the workers until both counts are reached, wind down, and ask the checker."""
+
+import asyncio
+from collections import Counter
+from dataclasses import dataclass
+from math import inf
+from time import monotonic
+
+from . import checker, faults
+from .plan import FINISH, PERMITS
+from .records import Fault, History
+from .stage import Stage, remains_on
+
+TICK = 0.02
+# A turn reserved for a killed waiter lasts 2 s, and an unused subscription as long.
+CLEAN_WITHIN = 10.0
+
+
+@dataclass(frozen=True)
+class Result:
+    history: History
+    violations: list[str]
+    seconds: float
+
+    @property
+    def faults(self):
+        return Counter(fault.type for fault in self.history.faults)
+
+
+class Stuck(Exception):
+    """The run can't go on."""
+
+
+def run(plan, clean_within=CLEAN_WITHIN):
+    history, started = History(), monotonic()
+    with Stage(plan, history) as stage:
+        asyncio.run(Driver(stage, clean_within).run())
+    return Result(history, checker.check(history, plan.names, PERMITS), monotonic() - started)
+
+
+class Driver:
+    def __init__(self, stage, clean_within):
+        self._plan, self._history, self._workers = stage.plan, stage.history, stage.workers
+        self._servers = stage.servers
+        self._clean_within = clean_within
+        self._schedule = faults.schedule(stage.plan.seed)
+        self._faults_begun = 0
+
+    async def run(self):
+        try:
+            async with asyncio.TaskGroup() as group:
+                follower = group.create_task(self._follow())
+                await asyncio.wait([group.create_task(self._torment(worker)) for worker in self._workers])
+                await self._until_grants(self._plan.grants)
+                await self._settle()
+                await self._finish()
+                follower.cancel()
+            await self._dismiss()
+        except* Stuck as stuck:
+            self._history.troubles.extend(map(str, stuck.exceptions))
+
+    async def _follow(self):
+        while True:
+            for worker in self._workers:
+                worker.reader.catch_up()
+                if not worker.process.is_alive():
+                    raise Stuck(f"worker {worker.number} exited by itself, with status {worker.process.exitcode}")
+            await asyncio.sleep(TICK)
+
+    async def _torment(self, worker):
+        """Faults on different workers overlap, but each worker must be back at work before its next."""
+        plan = self._plan
+        await self._until_served([worker.number], -inf)
+        while self._faults_begun < plan.faults:
+            self._faults_begun += 1
+            fault, rng = next(self._schedule)
+            await self._until_grants(plan.grants * self._faults_begun // (plan.faults + 1))  # spreads them evenly
+            began = monotonic()
+            try:
+                await asyncio.wait_for(fault(worker, rng), checker.RESUME_WITHIN)
+            except TimeoutError:
+                raise Stuck(f"stall: worker {worker.number} gave {fault.__name__} nothing to strike") from None
+            self._history.faults.append(Fault(fault.__name__, worker.number, began, monotonic()))
+            await self._until_served([worker.number], monotonic())
+
+    async def _settle(self):
+        """Go on without faults until every queue has turned over, since a failed connection may leave an orphan."""
+        everybody = [*self._plan.names, *(worker.number for worker in self._workers)]
+        await self._until_served(everybody, monotonic())
+        for worker in self._workers:
+            for proxy in worker.proxies.values():
+                if any(link.dead for link in list(proxy.links)):  # unnoticed so far, it could still fail a clean-up
+                    proxy.cut()
+        await self._until_served(everybody, monotonic())
+
+    async def _finish(self):
+        for worker in self._workers:
+            worker.order(FINISH)
+        await _require(lambda: all(worker.reader.finished for worker in self._workers), "a task's last turn to end")
+        living = [hold.owner for worker in self._workers for hold in worker.reader.holds.values()]
+        limit = monotonic() + self._clean_within
+        while (left := self._leftovers(living)) and monotonic() < limit:
+            await asyncio.sleep(0.1)
+        self._history.troubles.extend(left)
+
+    def _leftovers(self, living):
+        return [each for server in self._servers for each in checker.leftovers(remains_on(server), living)]
+
+    async def _dismiss(self):
+        for worker in self._workers:
+            worker.dismiss()
+        await _require(lambda: all(worker.process.exitcode == 0 for worker in self._workers), "the workers to exit")
+
+    async def _until_grants(self, count):
+        holds = self._history.holds
+        while (so_far := len(holds)) < count:
+            await _require(lambda: len(holds) > so_far, "any grant")
+
+    async def _until_served(self, parties, since):
+        served = self._history.served
+        for party in parties:
+            await _require(lambda party=party: served.get(party, -inf) > since, f"a grant for name or worker {party}")
+
+
+async def _require(condition, what):
+    limit = monotonic() + checker.RESUME_WITHIN
+    while not condition():
+        if monotonic() > limit:
+            raise Stuck(f"stall: waited {checker.RESUME_WITHIN:g} s for {what}")
+        await asyncio.sleep(TICK)

@@ -1,0 +1,102 @@
+"""The servers, and the worker processes, each behind its own proxies."""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import tempfile
+from pathlib import Path
+
+import redis
+
+from ..support.proxy import Proxy
+from ..support.topologies import ClusterGroup, Group
+from . import worker as program
+from .plan import REDLOCK_SERVERS, WORKERS
+from .records import Reader, Remains
+
+# Forked from a process that has done the imports, which would otherwise take most of a short run.
+_processes = multiprocessing.get_context("forkserver")
+_processes.set_forkserver_preload([program.__name__])
+
+
+class Stage(Group):
+    def __init__(self, plan, history):
+        super().__init__()
+        self.plan, self.history = plan, history
+
+    def build(self):
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="aiolock-torture-")))
+        self.nodes = []
+        if self.plan.kind != "redlock":
+            self.nodes = self.enter_context(ClusterGroup()).nodes if self.plan.topology == "cluster" else [self.add()]
+        self.redlock_servers = [self.add() for _ in range(REDLOCK_SERVERS) if "redlock" in self.plan.kinds]
+        self.servers = self.nodes + self.redlock_servers
+        self.workers = []
+        for number in range(WORKERS):
+            worker = WorkerProcess(self, number, {each: self.enter_context(Proxy(each.port)) for each in self.servers})
+            worker.start()
+            self.callback(worker.kill)
+            self.workers.append(worker)
+
+
+class WorkerProcess:
+    """One worker, and after each kill its replacement."""
+
+    def __init__(self, stage, number, proxies):
+        self.number = number
+        self.proxies = proxies  # by server
+        self._stage = stage
+        self._lives = 0
+
+    def start(self):
+        stage = self._stage
+        self._lives += 1
+        journal = stage.folder / f"{self.number}-{self._lives}.journal"
+        journal.touch()
+        self.reader = Reader(journal, self.number, stage.history)
+        self._stderr = journal.with_suffix(".stderr")
+        self._stderr.touch()
+        orders, self._orders = _processes.Pipe(duplex=False)
+        settings = {
+            "plan": stage.plan,
+            "seed": f"{stage.plan.seed} {self.number} {self._lives}",
+            "journal": journal,
+            "stderr": self._stderr,
+            "orders": orders,
+            "routes": [(server.port, self.proxies[server].port) for server in stage.nodes],
+            "redlock_routes": [(server.port, self.proxies[server].port) for server in stage.redlock_servers],
+        }
+        self.process = _processes.Process(target=program.main, kwargs=settings)
+        with orders:
+            self.process.start()
+
+    def order(self, order):
+        with contextlib.suppress(BrokenPipeError):  # the driver notices the death
+            os.write(self._orders.fileno(), order)
+
+    def signal(self, number):
+        if self.process.is_alive():
+            os.kill(self.process.pid, number)
+
+    def dismiss(self):
+        self._orders.close()
+
+    def kill(self):
+        """End the process if it still runs, and collect all that it wrote."""
+        self.signal(signal.SIGKILL)
+        self.process.join()
+        self._orders.close()
+        self.reader.catch_up()
+        if complaints := self._stderr.read_text().strip():
+            self._stage.history.troubles.append(f"worker {self.number} wrote to stderr:\n{complaints}")
+
+
+def remains_on(server):
+    admin = server.admin
+    ttls = {key: ttl for key in admin.scan_iter() if (ttl := admin.pttl(key)) != -2}
+    queues = [key for key in ttls if key.endswith(":aiolock:queue")]
+    channels = admin.pubsub_channels()
+    with contextlib.suppress(redis.ResponseError):  # before Redis 7
+        channels += admin.pubsub_shardchannels()
+    return Remains(ttls, [entry.split()[0] for key in queues for entry in admin.zrange(key, 0, -1)], channels)

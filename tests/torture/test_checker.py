@@ -1,0 +1,131 @@
+"""Each check, on made-up records."""
+
+import itertools
+from math import inf
+
+import pytest
+
+from . import checker, faults
+from .records import Fault, Held, History, Journal, Reader, Remains
+
+_fences = itertools.count(1)
+
+
+def held(granted, released=inf, *, mode="exclusive", deadline=100, fence=None, asked=0, names="a", worker=0, **rest):
+    fences = dict.fromkeys(names, fence or next(_fences))
+    return Held(worker, "mutex", mode, "client:1", fences, asked, granted, deadline, released, **rest)
+
+
+@pytest.mark.parametrize(
+    ("holds", "violations"),
+    [
+        pytest.param([held(1, 2), held(2, 3)], 0, id="one after the other"),
+        pytest.param([held(2, 4), held(1, 3)], 1, id="overlapping"),
+        pytest.param([held(1, 9), held(2, 3), held(4, 5)], 2, id="two during a long one"),
+        pytest.param([held(1, 3), held(2, 4, names="b")], 0, id="other names"),
+        pytest.param([held(1, 3, names="ab"), held(2, 4, names="bc")], 1, id="multilocks that share a name"),
+        pytest.param([held(1, 9, deadline=2), held(3, 4)], 0, id="paused past its deadline"),
+        pytest.param([held(1, deadline=3), held(2, 4)], 1, id="killed, with time left"),
+        pytest.param([held(1, deadline=3), held(3, 4)], 0, id="killed, and expired"),
+        pytest.param([held(1, 5), held(2, 3, deadline=0)], 0, id="lost before it saw the grant"),
+        pytest.param([held(at, 9, mode="read") for at in (1, 2, 3)], 0, id="readers"),
+        pytest.param([held(1, 3, mode="read"), held(2, 4)], 1, id="writer during a read"),
+        pytest.param([held(1, 3), held(2, 4, mode="read")], 1, id="reader during a write"),
+        pytest.param([held(at, at + 2, mode="permit") for at in (1, 2, 3)], 0, id="permits at the limit"),
+        pytest.param([held(at, 9, mode="permit") for at in (1, 2, 3)], 1, id="permits over the limit"),
+    ],
+)
+def test_overlaps(holds, violations):
+    assert len(list(checker.overlaps(holds, permits=2))) == violations
+
+
+@pytest.mark.parametrize(
+    ("holds", "rising"),
+    [
+        pytest.param([held(1, 2, fence=5), held(3, 4, fence=6)], True, id="rising"),
+        pytest.param([held(1, 2, fence=5), held(3, 4, fence=5)], False, id="repeated"),
+        pytest.param([held(1, 2, fence=5), held(3, 4, fence=4)], False, id="falling"),
+        pytest.param([held(1, 2, fence=5), held(3, 4, fence=4, names="b")], True, id="other names"),
+        pytest.param([held(1, 2, fence=5), held(3, 4, fence=4, mode="read")], False, id="reader after a writer"),
+        pytest.param([held(1, 2, fence=5, mode="read"), held(3, 4, fence=4)], False, id="writer after a reader"),
+        pytest.param([held(1, fence=5, mode="read"), held(2, fence=4, mode="read")], True, id="readers at once"),
+        pytest.param(
+            [held(1, fence=5, mode="permit"), held(3, fence=4, mode="permit", asked=2)], False, id="permits in turn"
+        ),
+        pytest.param([held(1, 2, fence=5), held(3, fence=4, deadline=0)], True, id="seen after a pause"),
+        pytest.param([held(1, 2, fence=5), held(3, fence=4, deadline=0, asked=2)], False, id="lost, but asked later"),
+        pytest.param([held(1, fence=5, nested_fences=[{"a": 5}])], True, id="re-entry shares it"),
+        pytest.param([held(1, fence=5, nested_fences=[{"a": 6}])], False, id="re-entry changes it"),
+    ],
+)
+def test_fences(holds, rising):
+    assert (not list(checker.fences_out_of_order(holds))) == rising
+
+
+@pytest.mark.parametrize(("lost", "violations"), [(inf, 0), (5, 0), (4, 1)])
+def test_a_hold_is_not_lost_before_its_deadline(lost, violations):
+    assert len(list(checker.early_losses([held(1, deadline=5, lost=lost)]))) == violations
+
+
+@pytest.mark.parametrize(
+    ("holds", "stalled"),
+    [
+        pytest.param([held(12, asked=11, names="ab")], [], id="resumed"),
+        pytest.param([held(12, asked=11)], ["b"], id="one name stuck"),
+        pytest.param([held(12, asked=11, names="ab", worker=1)], ["worker 0"], id="the victim stuck"),
+        pytest.param([held(16, asked=11, names="ab")], ["a", "b", "worker 0"], id="too late"),
+        pytest.param([held(12, asked=9, names="ab")], ["a", "b", "worker 0"], id="asked during the fault"),
+        pytest.param([held(12, asked=11, names="ab", deadline=0)], ["a", "b", "worker 0"], id="not valid"),
+        pytest.param([held(50, asked=11, names="ab"), held(13, asked=12, names="ab")], [], id="one slow waiter"),
+    ],
+)
+def test_stalls(holds, stalled):
+    found = checker.stalls(holds, [Fault("cut", 0, 8, 10)], ["a", "b"], within=5)
+    assert [sentence.removeprefix("stall: ").partition(" had")[0] for sentence in found] == stalled
+
+
+@pytest.mark.parametrize(
+    ("remains", "violations"),
+    [
+        pytest.param(Remains({"a:aiolock:fence": 9, "a:aiolock:queue": 9}, ["killed:7"], []), 0, id="will expire"),
+        pytest.param(Remains({"a": 9}, [], []), 1, id="lock"),
+        pytest.param(Remains({"a:aiolock:fence": -1}, [], []), 1, id="eternal fence"),
+        pytest.param(Remains({"a:aiolock:queue": -1}, ["killed:7"], []), 1, id="eternal queue"),
+        pytest.param(Remains({"a:aiolock:queue": 9}, ["living:7"], []), 1, id="living waiter"),
+        pytest.param(Remains({}, [], ["a:aiolock:queue"]), 1, id="channel"),
+    ],
+)
+def test_leftovers(remains, violations):
+    assert len(list(checker.leftovers(remains, ["living:1"]))) == violations
+
+
+def test_the_verdict_includes_every_check():
+    history = History()
+    history.troubles = ["trouble in a worker"]
+    history.holds = [held(1, 3, fence=5), held(2, 4, fence=4, lost=4)]
+    history.faults = [Fault("cut", 0, 8, 10)]
+    found = {sentence.split()[0] for sentence in checker.check(history, ["a"], permits=2)}
+    assert found == {"trouble", "overlap", "fence", "early", "stall:"}
+
+
+def test_a_reader_extends_a_hold_and_waits_for_whole_lines(tmp_path):
+    path, history = tmp_path / "journal", History()
+    path.touch()
+    journal, reader = Journal(path), Reader(path, 0, history)
+    journal.write("grant", 1, "mutex", "exclusive", "client:1", {"a": 7}, 1, 2, 3)
+    journal.write("renewal", 1, 5)
+    journal.close()
+    with path.open("ab", buffering=0) as file:
+        file.write(b'["release", 1,')
+        reader.catch_up()
+        assert [hold.until for hold in history.holds] == [5]
+        file.write(b" 4]\n")
+        reader.catch_up()
+    assert [hold.until for hold in history.holds] == [4]
+
+
+def test_the_seed_fixes_the_faults():
+    def first(seed):
+        return [(fault, rng.random()) for fault, rng in itertools.islice(faults.schedule(seed), 30)]
+
+    assert first(1) == first(1) != first(2)
