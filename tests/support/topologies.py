@@ -24,7 +24,8 @@ class Group(contextlib.ExitStack):
 
     def add(self, *config, password=None, **settings):
         server = Server(*config, *([f"requirepass {password}"] if password else []), **settings)
-        server.admin.connection_pool.connection_kwargs["password"] = password
+        # A Sentinel closes every connection to a server whose role it changes.
+        server.admin.connection_pool.connection_kwargs.update(password=password, retry_on_error=[redis.ConnectionError])
         return self.enter_context(server)
 
 

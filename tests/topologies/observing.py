@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import itertools
 
+from aiolock import LockUnavailableError
+
 from ..support.waiting import until
 
 
@@ -48,6 +50,17 @@ async def until_renewed(server, name):
         return readings[-1] > readings[-2] > 0
 
     await until(risen)
+
+
+async def until_extended(server, hold):
+    """Extend a hold of up to a minute until that takes effect there."""
+
+    async def extended():
+        with contextlib.suppress(LockUnavailableError):
+            await hold.extend(120)
+        return server.admin.pttl(hold.name) > 60_000
+
+    await until(extended)
 
 
 class Load:

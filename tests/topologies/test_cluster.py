@@ -21,6 +21,7 @@ from .observing import (
     has_sharded_pubsub,
     holds,
     refusals,
+    until_extended,
     until_listening,
     until_renewed,
     waiting_on,
@@ -341,8 +342,7 @@ async def test_manual_failovers_lose_nothing(replicated, closing, no_timer):
     waiter = asyncio.create_task(use(AsyncRedisLock(rival, name)))
     await until_heard(quiet, name)
     new = await asyncio.to_thread(replicated.fail_over, quiet)
-    await hold.extend(120)
-    assert new.admin.pttl(name) > 60_000
+    await until_extended(new, hold)  # Redis 6.2 may never answer a write that came while it had paused them
     await hand_over(hold, waiter)
 
     name = replicated.name_on(busy)

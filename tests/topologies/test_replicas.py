@@ -29,6 +29,12 @@ def server(group):
     return group.master
 
 
+@pytest.fixture
+def endless_wait(monkeypatch):
+    """WAIT ends only when the replicas answer, so that no test races its timeout."""
+    monkeypatch.setattr("aiolock._redis.replicas.WAIT_MS", 600_000)
+
+
 def waits(server):
     return server.admin.info("commandstats").get("cmdstat_wait", {"calls": 0})["calls"]
 
@@ -37,11 +43,11 @@ async def until_blocked(server):
     await until(lambda: server.admin.info("clients")["blocked_clients"])
 
 
-async def test_replicas_have_a_grant_and_an_extension_before_they_count(group, client):
-    lock = AsyncRedisLock(client, "lock", replicas=2)
+async def test_replicas_have_a_grant_and_an_extension_before_they_count(group, client, endless_wait):
+    lock = AsyncRedisLock(client, "lock", wait=30, replicas=2)
     with group.replicas[0].paused():
         attempt = asyncio.create_task(lock.acquire())
-        await until(lambda: group.master.admin.exists("lock"))
+        await until_blocked(group.master)
         assert not attempt.done()
     hold = await attempt
     assert all(holds(replica, hold) for replica in group.replicas)
@@ -105,16 +111,15 @@ async def test_an_unacknowledged_extension_fails_and_keeps_the_hold(group, clien
 
 
 @pytest.mark.parametrize("replicas", [0, 1])
-async def test_wait_does_not_delay_another_lock(group, client, replicas):
-    """An extension takes a renewal's path. Behind the WAIT, it would end after the server is unblocked."""
+async def test_wait_does_not_delay_another_lock(group, client, replicas, endless_wait):
+    """An extension takes a renewal's path. Behind the WAIT, it would get no answer."""
     async with AsyncRedisLock(client, "other", replicas=replicas) as other:
         with group.replicas[0].paused():
-            attempt = asyncio.create_task(AsyncRedisLock(client, "lock", replicas=2).acquire())
+            attempt = asyncio.create_task(use(AsyncRedisLock(client, "lock", wait=30, replicas=2)))
             await until_blocked(group.master)
             await other.extend(600)
-            assert group.master.admin.info("clients")["blocked_clients"] == 1
-            with pytest.raises(LockUnavailableError):
-                await attempt
+            assert not attempt.done()
+        await attempt
 
 
 async def test_the_timeouts_of_many_attempts_do_not_add_up(group, client):

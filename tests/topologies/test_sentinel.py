@@ -9,7 +9,7 @@ from aiolock import AsyncRedisLock, LockLostError, LockUnavailableError
 from ..support.servers import HOST
 from ..support.topologies import SentinelGroup, cut_off, role, wait_for_replicas
 from ..support.waiting import our_tasks, until, use
-from .observing import channels, holds, until_listening, until_renewed, waiting_on
+from .observing import channels, holds, until_extended, until_listening, until_renewed, waiting_on
 
 # The promise is 3 s from the promotion. A client that misses the announcement takes 11 s.
 FOLLOWS_WITHIN = 6
@@ -49,22 +49,13 @@ async def test_holders_and_waiters_follow_when_the_master_is_killed(group, closi
     new = await asyncio.to_thread(group.kill_master)
     async with asyncio.timeout(FOLLOWS_WITHIN):
         await until_listening(new, "renewed")
-        await until(lambda: extended(hold, 120))
-        assert new.admin.pttl("renewed") > 60_000
+        await until_extended(new, hold)
         assert await AsyncRedisLock(rival, "fixed").try_acquire() is None
         assert not waiter.done()
         await hold.release()
         assert (await waiter).fence > hold.fence
     await fixed.release()
     assert not new.admin.exists("renewed", "fixed")
-
-
-async def extended(hold, lease):
-    try:
-        await hold.extend(lease)
-    except LockUnavailableError:
-        return False
-    return True
 
 
 @on_group(manual(1), manual(2))
@@ -128,7 +119,7 @@ async def test_a_hold_does_not_rely_on_an_extension_that_the_new_master_never_sa
 
 @on_group(manual(1))
 async def test_a_release_that_only_the_old_master_saw_still_frees_the_name(group, closing):
-    """A busy lock is nearly always released in the second between the promotion and its announcement."""
+    """It falls in the second between the promotion and its announcement."""
     hold = await AsyncRedisLock(closing(group.client()), "lock", lease=600).acquire()
     await asyncio.to_thread(wait_for_replicas, group.master, 1)
     new = await asyncio.to_thread(group.fail_over)
@@ -150,7 +141,7 @@ async def test_one_working_sentinel_is_enough_to_follow(group, closing, no_timer
         new = await asyncio.to_thread(group.fail_over)
         async with asyncio.timeout(FOLLOWS_WITHIN):
             await until_listening(new, "lock")
-            await until(lambda: extended_on(new, hold))
+            await until_extended(new, hold)
             await hold.release()
             await waiter
 
@@ -161,10 +152,6 @@ async def test_one_working_sentinel_is_enough_to_follow(group, closing, no_timer
             assert holds(new, hold)
         with pytest.raises(LockUnavailableError):
             await AsyncRedisLock(closing(group.client()), "lock", wait=0).acquire()
-
-
-async def extended_on(server, hold):
-    return await extended(hold, 120) and server.admin.pttl(hold.name) > 60_000
 
 
 @on_group(manual(1, password=PASSWORD, sentinel_password=SENTINEL_PASSWORD))
@@ -185,7 +172,7 @@ async def test_passwords_of_master_and_sentinels(group, closing, no_timer, caplo
     new = await asyncio.to_thread(group.fail_over)
     async with asyncio.timeout(FOLLOWS_WITHIN):
         await until_listening(new, "lock")
-        await until(lambda: extended_on(new, hold))
+        await until_extended(new, hold)
         await hold.release()
         await waiter
 
