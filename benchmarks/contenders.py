@@ -82,7 +82,7 @@ async def _redis_py(
 
 @asynccontextmanager
 async def _redis_lock_py(address: Address) -> AsyncIterator[NewLock]:
-    from redis_lock.asyncio import RedisLock
+    from redis_lock.asyncio import RedisLock  # type: ignore[import-untyped]
 
     async with tuned_client(address) as client:
         yield partial(RedisLock, client, expire_timeout=LEASE)

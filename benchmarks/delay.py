@@ -41,7 +41,8 @@ def _serve(parent: Parent, address: Address, delay: float) -> None:
     selector.register(listener, selectors.EVENT_READ)
     selector.register(parent.pipe, selectors.EVENT_READ)
     parent.pipe.send(listener.getsockname()[1])
-    held: deque[tuple[float, socket.socket, bytes]] = deque()
+    held: deque[tuple[float, socket.socket, socket.socket, bytes]] = deque()
+    half_closed: set[socket.socket] = set()
     while True:
         # epoll rounds a timeout up to the millisecond; select() on its descriptor does not.
         select.select([selector], [], [], max(0, held[0][0] - monotonic()) if held else None)
@@ -60,18 +61,24 @@ def _serve(parent: Parent, address: Address, delay: float) -> None:
             except ConnectionError:
                 data = b""
             if not data:
-                selector.unregister(source)  # a socket closes once neither direction refers to it
+                selector.unregister(source)
             if is_request:
-                held.append((monotonic() + delay, target, data))
+                held.append((monotonic() + delay, source, target, data))
             else:
-                _pass_on(target, data)
+                _pass_on(source, target, data, half_closed)
         while held and held[0][0] <= monotonic():
-            _pass_on(*held.popleft()[1:])
+            _pass_on(*held.popleft()[1:], half_closed)
 
 
-def _pass_on(target: socket.socket, data: bytes) -> None:
+def _pass_on(source: socket.socket, target: socket.socket, data: bytes, half_closed: set[socket.socket]) -> None:
     with suppress(OSError):
         if data:
             target.sendall(data)
         else:
             target.shutdown(socket.SHUT_WR)
+    if not data:
+        half_closed.add(target)
+        if source in half_closed:
+            half_closed -= {source, target}
+            source.close()
+            target.close()

@@ -92,7 +92,7 @@ async def _recorded_from_aiolock(address: Address) -> list[Any]:
             async with AsyncRedisLock(client, ONLY_NAME):
                 pass
     parser = hiredis.Reader()
-    parser.feed(sent)
+    parser.feed(bytes(sent))
     commands = list(iter(parser.gets, False))
     if len(commands) != 2:
         raise RuntimeError(f"aiolock's cycle is not two commands: {commands}")

@@ -66,7 +66,7 @@ def measure(site: Site, address: c.Address, contender: c.Contender, seconds: flo
     waits = waits_until(end, turns)
     figures = {
         RATE: len(stays) / seconds,
-        COMMANDS: site.commands(contender) / sum(entered < inf for _, entered, _ in turns),
+        COMMANDS: site.commands(contender) / max(1, sum(entered < inf for _, entered, _ in turns)),
         "median wait, ms": median(waits) * 1000,
         "p99 wait, ms": percentile(waits, 0.99) * 1000,
         WORST: max(waits) * 1000,

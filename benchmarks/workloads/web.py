@@ -92,7 +92,7 @@ def _measure(site: Site, contender: c.Contender, buyers: int, stock: int) -> Fig
     admin.set(f"sale:{ITEM}:stock", stock)
     with _shop(site, contender) as port:
         statuses, latencies, load = asyncio.run(_rush(port, buyers))
-    sold, left = admin.llen(f"sale:{ITEM}:buyers"), int(admin.get(f"sale:{ITEM}:stock"))
+    sold, left = admin.llen(f"sale:{ITEM}:buyers"), int(admin.get(f"sale:{ITEM}:stock") or 0)
     if sold + left != stock:
         raise ExclusionError(f"{contender.label}: {sold} sold and {left} left, of {stock}")
     return {
