@@ -60,6 +60,20 @@ def demo(session):
     session.run("python", "-m", "examples.demo")
 
 
+@nox.session
+def torture(session):
+    """Take locks in several processes amid random faults. Arguments after -- go to it; try --help."""
+    install(session, "servers")
+    session.run("python", "-m", "tests.torture", *session.posargs)
+
+
+@nox.session
+def bench(session):
+    """Measure aiolock beside its peers. Arguments after -- go to it; try --help."""
+    install(session, "bench", extras="[otel]")
+    session.run("python", "-m", "benchmarks", *session.posargs)
+
+
 @nox.session(reuse_venv=False)
 def package(session):
     """Build the wheel, install it outside the checkout and take a lock."""

@@ -92,7 +92,10 @@ class Grant:
     def doubt(self) -> None:
         """Ask Redis until it says whether the grant still stands. Even a fixed lease may have ended early."""
         if self.holds and not self.loss():
-            self.refresh(0, self.deadline).add_done_callback(self._doubted)
+            # The new master may have missed an extension, so give it the time that the holder counts on.
+            reply = self.claim.renew((self.deadline - monotonic()) * 1.01, len(self.holds), self.deadline)
+            reply.add_done_callback(lambda _: self._refreshed(reply, 0))
+            reply.add_done_callback(self._doubted)
 
     def leave(self, hold: Hold) -> Future[Confirmation] | None:
         """End one entry; the last one releases the name. Returns the reply, if it is worth waiting for."""

@@ -9,7 +9,7 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from .._core.claim import Busy, Confirmation, Granted, Key
-from .._core.cleanup import Uninterruptible
+from .._core.cleanup import GRACE, Uninterruptible
 from .._core.hold import Hold
 from .._core.line import Line
 from .._errors import LockError, LockUnavailableError
@@ -156,6 +156,8 @@ class ServerClaim:
         future: Future[Confirmation] = Uninterruptible(loop=self.session.runtime.loop)
         request = self._request(self._scripts.release, arguments, _released, future, limit)
         request.insist_until = max(limit, monotonic() + min(self._options.lease, LONGEST_INSISTENCE))
+        if self.session.topology.follows_late:
+            self.session.topology.repeat_after_switch(lambda: self._release(monotonic() + GRACE, manner))
         self.session.commands.submit(request, address)
         return future
 

@@ -6,6 +6,7 @@ Every Sentinel's announcement is heard, since the one that leads a failover is t
 
 import asyncio
 import copy
+from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
@@ -20,6 +21,7 @@ from .wire import PATIENCE, Command, Wire
 
 STRAGGLERS = 0.2  # how long the other Sentinels have, once there is an address to go on with
 PING_AFTER_SWEEPS = 5
+ANNOUNCED_WITHIN_SWEEPS = 3
 
 
 class _Opinion(NamedTuple):
@@ -28,7 +30,25 @@ class _Opinion(NamedTuple):
     master: tuple[str, int]
 
 
+class _Pool(ConnectionPool):
+    """Closes without yielding. ConnectionPool.disconnect() uses tasks, which a cancellation stops before they run."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._made: list[AbstractConnection] = []
+
+    def make_connection(self) -> AbstractConnection:
+        self._made.append(super().make_connection())  # type: ignore[no-untyped-call]
+        return self._made[-1]
+
+    async def abort(self) -> None:
+        for connection in self._made:
+            await connection.disconnect(nowait=True)
+
+
 class SentinelMaster(SingleServer):
+    follows_late = True
+
     def __init__(self, runtime: Runtime, pool: SentinelConnectionPool, on_switch: Callable[[], None]) -> None:
         super().__init__(pool)
         self._runtime = runtime
@@ -43,6 +63,7 @@ class SentinelMaster(SingleServer):
         self._review: asyncio.Task[None] | None = None
         self._news = False
         self._sweeps = 0
+        self._releases: deque[tuple[int, Callable[[], object]]] = deque()  # with the sweep that they follow
 
     async def connect(self, connection: AbstractConnection, address: Address) -> None:
         self._listen()
@@ -55,8 +76,13 @@ class SentinelMaster(SingleServer):
     def failed(self, address: Address) -> None:
         self._unreachable = True
 
+    def repeat_after_switch(self, release: Callable[[], object]) -> None:
+        self._releases.append((self._sweeps, release))
+
     def sweep(self) -> None:
         self._sweeps += 1
+        while self._releases and self._releases[0][0] + ANNOUNCED_WITHIN_SWEEPS < self._sweeps:
+            self._releases.popleft()
         self._listen()
         if not self._hearing:
             self._review_soon()
@@ -121,7 +147,8 @@ class SentinelMaster(SingleServer):
 
     async def _ask(self, sentinel: ConnectionPool) -> _Opinion | Exception:
         settings = private_settings(sentinel.connection_kwargs, resp2=True)
-        client = Redis(connection_pool=ConnectionPool(connection_class=sentinel.connection_class, **settings))
+        pool = _Pool(connection_class=sentinel.connection_class, **settings)
+        client = Redis(connection_pool=pool)
         # redis-py's own discovery, so that the user's settings for it apply, but through this Sentinel alone.
         manager = copy.copy(self._manager)
         manager.sentinels = [client]
@@ -133,7 +160,7 @@ class SentinelMaster(SingleServer):
         except (RedisError, OSError, KeyError) as error:
             return error
         finally:
-            await client.connection_pool.disconnect()
+            await pool.abort()
 
     def _adopt(self, opinion: _Opinion, by_majority: bool) -> None:
         known = self._known
@@ -143,3 +170,6 @@ class SentinelMaster(SingleServer):
             if known is not None and opinion.master != known.master:
                 self._unreachable = False
                 self._on_switch()
+                releases, self._releases = self._releases, deque()
+                for _, release in releases:
+                    release()

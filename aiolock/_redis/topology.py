@@ -1,7 +1,7 @@
 """Where a key's commands go."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from redis.asyncio import ConnectionPool
@@ -34,6 +34,7 @@ def private_settings(settings: Mapping[str, Any], resp2: bool) -> dict[str, Any]
 
 class Topology(ABC):
     is_cluster = False
+    follows_late = False  # a master may take writes for a moment after it was replaced
     tries = 3  # connections that a request may see fail before it fails too
 
     def locate(self, key: bytes) -> Address:
@@ -51,6 +52,9 @@ class Topology(ABC):
 
     def failed(self, address: Address) -> None:  # noqa: B027
         """A connection to `address` broke, or could not be made."""
+
+    def repeat_after_switch(self, release: Callable[[], object]) -> None:  # noqa: B027
+        """Where `follows_late`: call `release` again if its master turns out to have been replaced."""
 
     def sweep(self) -> None:  # noqa: B027
         """Do the periodic chores."""
