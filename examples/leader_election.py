@@ -1,0 +1,49 @@
+"""Of all the processes that run this, one leads. Its work stops with a loss and restarts when it leads again.
+
+    REDIS_URL=redis://HOST:PORT python -m examples.leader_election
+
+Start two. Stop the leader with Ctrl-C and the other takes over at once; kill it, and that takes up to a lease.
+"""
+
+import asyncio
+import contextlib
+import os
+from typing import NoReturn
+
+from redis.asyncio import Redis
+from redis.exceptions import RedisError
+
+from aiolock import AsyncRedisLock, Hold, LockLostError, LockUnavailableError
+
+LEASE_SECONDS = 2.0
+RETRY_SECONDS = 0.5
+
+
+async def lead(redis: Redis, hold: Hold) -> NoReturn:
+    # Read the position afresh in each term: another leader may have moved it since our last.
+    step = await redis.llen("relay:steps")
+    print(f"leading from step {step} with fence {hold.fence}", flush=True)
+    while True:
+        await asyncio.sleep(0.1)  # stands for the work
+        async with hold.transaction() as tx:  # a deposed leader that doesn't know it yet records nothing
+            tx.rpush("relay:steps", step)
+        step += 1
+
+
+async def main() -> NoReturn:
+    async with Redis.from_url(os.environ["REDIS_URL"]) as redis:
+        lock = AsyncRedisLock(redis, "relay:leader", lease=LEASE_SECONDS)
+        while True:
+            try:
+                async with lock as hold:  # followers wait here, in arrival order
+                    await lead(redis, hold)
+            except LockLostError as error:
+                print(f"deposed: {error}", flush=True)
+            except (LockUnavailableError, RedisError) as error:
+                print(f"not leading: {error}", flush=True)
+                await asyncio.sleep(RETRY_SECONDS)
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(main())
