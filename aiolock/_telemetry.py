@@ -41,5 +41,5 @@ class Telemetry:
 telemetry: Telemetry | None
 try:
     telemetry = Telemetry()
-except ImportError:
+except (ImportError, TypeError):  # absent, or too old for bucket advice
     telemetry = None

@@ -2,6 +2,7 @@
 
 import asyncio
 import weakref
+from collections.abc import Coroutine
 from contextvars import ContextVar
 from math import inf
 from time import monotonic
@@ -25,10 +26,10 @@ STALE_GRANTS = 3
 _takers: ContextVar[tuple[weakref.ref[asyncio.Task[Any]], ...]] = ContextVar("aiolock_takers", default=())
 
 
-def calling_task() -> asyncio.Task[Any] | None:
+def calling_task(loop: asyncio.AbstractEventLoop | None = None) -> asyncio.Task[Any] | None:
     """The current task, noted so that the tasks it spawns can tell when they wait for it."""
     try:
-        task = asyncio.current_task()
+        task = asyncio.current_task(loop)
     except RuntimeError:  # as in asyncio.run(lock.acquire())
         return None
     takers = _takers.get()
@@ -37,17 +38,14 @@ def calling_task() -> asyncio.Task[Any] | None:
     return task
 
 
-async def enter(runtime: Runtime, claim: Claim, options: Options, hold: Hold, until: float) -> Busy | None:
+def enter(
+    runtime: Runtime, claim: Claim, options: Options, hold: Hold, until: float
+) -> Coroutine[Any, Any, Busy | None]:
     """Add the claim's name to `hold`, or say why not. After an error, the caller lets go of `hold`."""
     if claim.key in runtime.grants and (grant := _reenterable(runtime, claim, options)):
         hold._add(grant)
-        await hold._refresh([grant], None, answer_limit(monotonic(), until))
-        return None
-    answer = await _wait_for_grant(runtime, claim, options, hold, until)
-    if isinstance(answer, Busy):
-        return answer
-    hold._add(Grant(runtime, claim, options, answer))
-    return None
+        return hold._refresh([grant], None, answer_limit(monotonic(), until))
+    return _wait_for_grant(runtime, claim, options, hold, until)
 
 
 def _reenterable(runtime: Runtime, claim: Claim, options: Options) -> Grant | None:
@@ -67,7 +65,7 @@ def answer_limit(now: float, until: float) -> float:
     return now + UNLIMITED_WAIT_ANSWER if until == inf else max(now, until) + GRACE
 
 
-async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, hold: Hold, until: float) -> Granted | Busy:
+async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, hold: Hold, until: float) -> Busy | None:
     ttl = min(options.lease, options.max_hold)
     waiter = Waiter(claim.owner)
     # Join before asking, if anybody listens: our turn may be announced ahead of the reply that queues us.
@@ -100,7 +98,8 @@ async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, hold
                 line.wake_all()
             if isinstance(answer, Granted):
                 if granted := monotonic() < safe_until(answer.sent, ttl):
-                    return answer
+                    hold._add(Grant(runtime, claim, options, answer))
+                    return None
                 stale_grants += 1
                 if stale_grants == STALE_GRANTS or monotonic() > until + GRACE:
                     raise unavailable(claim.key[1], TimeoutError("its replies take longer than the lease"))

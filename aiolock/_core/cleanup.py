@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from typing import Any, TypeVar
 
 import anyio
@@ -26,17 +26,20 @@ class Uninterruptible(asyncio.Future[T]):
         return False
 
 
-async def finish(futures: Sequence[asyncio.Future[Any]]) -> None:
+def finish(futures: Sequence[asyncio.Future[Any]]) -> Awaitable[Any]:
     """Wait for all of `futures`, whatever cancels this task meanwhile."""
     if len(futures) == 1 and isinstance(futures[0], Uninterruptible):
         done = futures[0]
     else:
         done = Uninterruptible()
         asyncio.gather(*futures).add_done_callback(done.set_result)
-    task = asyncio.current_task()
+    task = asyncio.current_task(done.get_loop())
     if sys.exception() is not None or (task is not None and task.cancelling()):
-        # A cancelled anyio scope would spin, and put its own exception in place of the one under way.
-        with anyio.CancelScope(shield=True):
-            await done
-    else:
+        return _shielded(done)
+    return done
+
+
+async def _shielded(done: asyncio.Future[Any]) -> None:
+    # A cancelled anyio scope would spin, and put its own exception in place of the one under way.
+    with anyio.CancelScope(shield=True):
         await done

@@ -142,11 +142,13 @@ class Grant:
         self.runtime.watchdog.watch(self, min(renew_at, self.deadline) if self._renews else self.deadline)
 
     def _refreshed(self, reply: Future[Confirmation], ttl: float) -> None:
-        if reply.cancelled() or not self.holds:
+        if reply.cancelled():
             return
         answer = reply.result()
         if telemetry and ttl and isinstance(answer, LockUnavailableError):
             telemetry.failed_renewals.add(1, telemetry.of[self.claim.mode])
+        if not self.holds:
+            return
         if loss := self.loss():  # a late answer revives nothing
             self.lose(loss)
         elif answer is None:

@@ -121,10 +121,7 @@ class Hold:
             raise RuntimeError(f"this hold of {self.name!r} is already in an `async with`")
         if self.lost:
             await self.release()  # raises
-        self._task = asyncio.current_task()
-        assert self._task is not None
-        self._cancelling = self._task.cancelling()
-        self._scoped = True
+        self._enter_scope(asyncio.current_task())
         return self
 
     async def __aexit__(
@@ -157,6 +154,12 @@ class Hold:
     def _add(self, grant: Grant) -> None:
         self._grants.append(grant)
         grant.holds.append(self)
+
+    def _enter_scope(self, task: asyncio.Task[Any] | None) -> None:
+        assert task is not None
+        self._task = task
+        self._cancelling = task.cancelling()
+        self._scoped = True
 
     def _reenters(self, reentry: Reentry) -> bool:
         return self._scoped or reentry == "task"

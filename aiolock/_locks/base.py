@@ -57,7 +57,7 @@ class BaseLock(ABC):
 
     def try_acquire(self, *, wait: Duration | None = 0) -> Coroutine[Any, Any, Hold | None]:
         """Like `acquire()`, but None if the lock is busy. Every other failure still raises."""
-        return self._try_acquire(calling_task(), check_wait(wait))
+        return self._acquire(calling_task(), check_wait(wait), or_none=True)
 
     def release(self) -> Coroutine[Any, Any, None]:
         """Release the newest hold that the calling task took through this object.
@@ -86,60 +86,58 @@ class BaseLock(ABC):
         """
         return await self._evict(self._name, None if owner is None else check_text("owner", owner))
 
-    async def __aenter__(self) -> Hold:
-        hold = await self._acquire(calling_task(), self._options.wait)
-        return await hold.__aenter__()
+    def __aenter__(self) -> Coroutine[Any, Any, Hold]:
+        return self._acquire(None, self._options.wait, scoped=True)
 
-    async def __aexit__(
+    def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        task = asyncio.current_task()
-        scoped = [hold for hold in self._holds if hold._scoped]
-        own = [hold for hold in scoped if hold._task is task]
-        # A fixture or an exit stack may leave in another task, which is clear only if one task is inside.
-        if not own and len({hold._task for hold in scoped}) != 1:
-            raise LockNotHeldError(f"this task is not inside an `async with` on {self._name!r}")
-        hold = (own or scoped)[-1]
+    ) -> Coroutine[Any, Any, None]:
+        holds = self._holds.copy()
+        hold = holds[0] if len(holds) == 1 and holds[0]._scoped else self._innermost(holds)
         self._holds.remove(hold)
-        await hold.__aexit__(kind, error, traceback)
+        return hold.__aexit__(kind, error, traceback)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._name!r}>"
 
-    async def _acquire(self, caller: Task | None, wait: float) -> Hold:
-        outcome = await self._attempt(caller, wait)
-        if isinstance(outcome, Hold):
-            return outcome
-        held_by = f": it is held by {outcome.holder}" if outcome.holder else ""
-        raise LockTimeoutError(f"lock {outcome.name!r} was still busy after {wait:g} s{held_by}")
+    def _innermost(self, holds: list[Hold]) -> Hold:
+        task = asyncio.current_task()
+        scoped = [hold for hold in holds if hold._scoped]
+        own = [hold for hold in scoped if hold._task is task]
+        # A fixture or an exit stack may leave in another task, which is clear only if one task is inside.
+        if not own and len({hold._task for hold in scoped}) != 1:
+            raise LockNotHeldError(f"this task is not inside an `async with` on {self._name!r}")
+        return (own or scoped)[-1]
 
-    async def _try_acquire(self, caller: Task | None, wait: float) -> Hold | None:
-        outcome = await self._attempt(caller, wait)
-        return outcome if isinstance(outcome, Hold) else None
-
-    async def _attempt(self, caller: Task | None, wait: float) -> Hold | Busy:
-        caller = caller or asyncio.current_task()
+    async def _acquire(self, caller: Task | None, wait: float, scoped: bool = False, or_none: bool = False) -> Any:
+        runtime = current_runtime()
+        caller = caller or calling_task(runtime.loop)
         if self._holds:
             self._forget_spent_holds(caller)
         hold = Hold(caller)
         started = monotonic()
         try:
-            busy = await self._fill(current_runtime(), hold, started + wait)
+            busy = await self._fill(runtime, hold, started + wait)
         except LockUnavailableError:
             hold._leave()  # Redis has used up the caller's time
             raise
         except (Exception, asyncio.CancelledError):
             await hold._let_go()
             raise
-        if busy is not None:
+        if busy is None:
+            self._holds.append(hold)
+            if scoped:
+                hold._enter_scope(caller)
             if telemetry:
-                telemetry.timeouts.add(1, telemetry.of[self._mode])
-            await hold._let_go()
-            return busy
-        self._holds.append(hold)
+                telemetry.waited.record(monotonic() - started, telemetry.of[self._mode])
+            return hold
         if telemetry:
-            telemetry.waited.record(monotonic() - started, telemetry.of[self._mode])
-        return hold
+            telemetry.timeouts.add(1, telemetry.of[self._mode])
+        await hold._let_go()
+        if or_none:
+            return None
+        held_by = f": it is held by {busy.holder}" if busy.holder else ""
+        raise LockTimeoutError(f"lock {busy.name!r} was still busy after {wait:g} s{held_by}")
 
     def _fill(self, runtime: Runtime, hold: Hold, until: float) -> Coroutine[Any, Any, Busy | None]:
         claim = self._claim(runtime, self._name, hold._task.get_name() if hold._task else "")

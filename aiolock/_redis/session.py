@@ -5,6 +5,7 @@ import os
 import socket
 import uuid
 from itertools import count
+from json.encoder import encode_basestring_ascii as quoted
 
 from redis.asyncio import Redis, RedisCluster
 from redis.asyncio.sentinel import SentinelConnectionPool
@@ -64,7 +65,7 @@ class Session:
 
     def describe(self, task: str, label: str | None) -> str:
         """The JSON array [host, pid, task, label]."""
-        return f"{self._process},{json.dumps(task[:200])},{'null' if label is None else json.dumps(label)}]"
+        return f"{self._process},{quoted(task[:200])},{'null' if label is None else quoted(label)}]"
 
     def sweep(self) -> int:
         self.topology.sweep()

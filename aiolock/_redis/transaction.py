@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from redis.client import EMPTY_RESPONSE, NEVER_DECODE
 from redis.commands import AsyncCoreCommands
@@ -29,6 +29,8 @@ class Transaction(AsyncCoreCommands):
     `results` then has their replies. Leaving the block raises LockLostError or LockUnavailableError if nothing was
     written, and LockOutcomeUnknownError if the reply was lost.
     """
+
+    _is_async_client: Literal[True]  # only for type checkers, which choose redis-py's overloads by it
 
     def __init__(self, hold: Hold, claim: ServerClaim) -> None:
         self.results: list[Any] = []
