@@ -153,7 +153,9 @@ def _session(
     except LockConflictError as error:
         _end(error, exits.CONFLICT)
     except LockUnavailableError as error:
-        hint = " (this is a Cluster node: use --cluster)" if isinstance(error.__cause__, AskError) else ""
+        # redis-py 5 gives a plain client no MovedError.
+        moved = isinstance(error.__cause__, AskError) or str(error.__cause__).startswith("MOVED ")
+        hint = " (this is a Cluster node: use --cluster)" if moved else ""
         _end(f"{error}{hint}", exits.UNAVAILABLE)
     except REDIS_ERRORS as error:
         _end(f"Redis is unavailable: {error}", exits.UNAVAILABLE)

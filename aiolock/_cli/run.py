@@ -53,7 +53,10 @@ def _check_program(program: str) -> None:
 
 
 async def _acquire(lock: AsyncRedisLock, signals: asyncio.Queue[Received]) -> Hold | Received:
-    acquiring = asyncio.create_task(lock.acquire(), name="run")
+    async def acquire() -> Hold:  # so that operators see this task's name
+        return await lock.acquire()
+
+    acquiring = asyncio.create_task(acquire(), name="run")
     signalled = asyncio.create_task(signals.get())
     reporting = asyncio.create_task(_report_holders(lock))
     await asyncio.wait([acquiring, signalled], return_when=asyncio.FIRST_COMPLETED)

@@ -9,7 +9,14 @@ from .tools import Command
 
 
 @pytest.fixture
-async def start(server):
+def cached_bytecode(monkeypatch, tmp_path_factory):
+    """Where Python may write no bytecode, compiling the imports would take most of each start."""
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
+
+
+@pytest.fixture
+async def start(server, cached_bytecode):
     """start(*arguments) starts the command, with REDIS_URL set to the test's server."""
     started = []
 

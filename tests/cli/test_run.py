@@ -19,7 +19,7 @@ async def test_the_command_runs_under_the_lock_with_its_fence_and_no_shell(start
     lock = AsyncRedisLock(client, "job")
     (holder,) = (await lock.info()).holders
     assert said == f"{holder.fence} $HOME;* --wait"
-    assert (holder.pid, holder.label) == (command.process.pid, "sh") and holder.remaining > LONG / 2
+    assert (holder.pid, holder.task, holder.label) == (command.process.pid, "run", "sh") and holder.remaining > LONG / 2
     command.process.stdin.write(b"7\n")
     assert await command.result() == (7, "", "")  # `yes` would complain, had it inherited Python's ignored SIGPIPE
     assert await lock.info() is None
