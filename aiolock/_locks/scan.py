@@ -57,5 +57,5 @@ async def _hash_names(client: Client, pattern: str) -> AsyncGenerator[list[str],
 
 def _is_none_of_ours(error: LockError) -> bool:
     # SCAN also shows the keys that an ACL keeps from this user.
-    forbidden_key = isinstance(error.__cause__, NoPermissionError) and "key" in str(error.__cause__)
+    forbidden_key = isinstance(error.__cause__, NoPermissionError) and "permissions to access" in str(error.__cause__)
     return forbidden_key or isinstance(error, LockConflictError)
