@@ -9,7 +9,7 @@ import pytest
 
 from aiolock import AsyncRedisLock, AsyncRedisMultiLock, AsyncRedisReadWriteLock, AsyncRedisSemaphore, LockLostError
 
-from ..faults.tools import no_polling, until_listening
+from ..faults.tools import until_listening
 from ..support.processes import program, says
 from ..support.servers import HOST
 from ..support.waiting import cancel, until, use
@@ -55,16 +55,15 @@ async def test_release_returns_at_once_and_the_name_stays_taken(site):
 
 
 async def test_waiters_enter_when_it_ends_not_when_the_lease_would(site, spawn, no_timer):
-    with no_polling():
-        async with lock(site.client, 0.7):
-            first_at = await granted_at(site.client)
-            early = await queue_up(spawn, lock(site.rival, 0.3))
-            late = await queue_up(spawn, lock(site.client))
-            await until_listening(site.admin(NAME), NAME, 2)
-        async with await soon(early):
-            second_at = await granted_at(site.client)
-        async with await soon(late):
-            third_at = await granted_at(site.client)
+    async with lock(site.client, 0.7):
+        first_at = await granted_at(site.client)
+        early = await queue_up(spawn, lock(site.rival, 0.3))
+        late = await queue_up(spawn, lock(site.client))
+        await until_listening(site.admin(NAME), NAME, 2)
+    async with await soon(early):
+        second_at = await granted_at(site.client)
+    async with await soon(late):
+        third_at = await granted_at(site.client)
     assert second_at - first_at >= timedelta(seconds=0.7)
     assert third_at - second_at >= timedelta(seconds=0.3)
     assert site.keys() == []

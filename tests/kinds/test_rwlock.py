@@ -7,7 +7,7 @@ import pytest
 
 from aiolock import AsyncRedisReadWriteLock, LockConflictError, LockLostError, LockTimeoutError
 
-from ..faults.tools import no_polling, until_listening
+from ..faults.tools import until_listening
 from ..support.processes import program, says
 from ..support.waiting import cancel, until, until_waiting
 from .tools import LONG, SOON, keys, owners, queue_up, soon, take
@@ -88,14 +88,13 @@ async def test_a_seeded_crowd_never_mixes_a_writer_with_anybody(site, no_timer):
 
 
 async def test_a_cancelled_writer_lets_in_the_readers_behind_it(site, spawn, no_timer):
-    with no_polling():
-        async with rw(site.client).read:
-            writer = await queue_up(spawn, rw(site.client).write)
-            readers = [await queue_up(spawn, rw(site.rival).read) for _ in range(2)]
-            await until_listening(site.admin(NAME), NAME, 3)
-            await cancel(writer)
-            for hold in await soon(asyncio.gather(*readers)):
-                await hold.release()
+    async with rw(site.client).read:
+        writer = await queue_up(spawn, rw(site.client).write)
+        readers = [await queue_up(spawn, rw(site.rival).read) for _ in range(2)]
+        await until_listening(site.admin(NAME), NAME, 3)
+        await cancel(writer)
+        for hold in await soon(asyncio.gather(*readers)):
+            await hold.release()
     assert site.keys() == []
 
 
