@@ -1,6 +1,7 @@
 """`python -m tests.torture --help`"""
 
 import argparse
+import signal
 import sys
 from collections import Counter
 
@@ -57,4 +58,5 @@ def itemised(counter):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop the servers and workers, as Ctrl-C does
     sys.exit(main())

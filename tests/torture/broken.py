@@ -36,15 +36,14 @@ def never_unsubscribes():
 
 
 def swallows_cancellation():
-    sleep = line.Waiter.sleep
+    enter = aiolock.AsyncRedisLock.__aenter__
 
-    async def deaf_sleep(waiter, until):
-        if waiter.owner == "watchdog":
-            return await sleep(waiter, until)
-        with contextlib.suppress(asyncio.CancelledError):
-            return await sleep(waiter, until)
+    async def enter_regardless(lock):
+        while True:
+            with contextlib.suppress(asyncio.CancelledError):
+                return await enter(lock)
 
-    line.Waiter.sleep = deaf_sleep
+    aiolock.AsyncRedisLock.__aenter__ = enter_regardless
 
 
 def raises_its_own_error():
