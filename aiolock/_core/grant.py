@@ -114,17 +114,17 @@ class Grant:
             telemetry.held.record(now - self._granted_at, telemetry.of[self.claim.mode])
         return None if loss else reply
 
-    def lose(self, why: str) -> None:
+    def lose(self, why: str, quietly: bool = False) -> None:
         if self._loss is not None:
             return
         self._loss = why
         self.runtime.watchdog.forget(self)
-        if telemetry:
+        if telemetry and not quietly:
             telemetry.losses.add(1, telemetry.of[self.claim.mode])
-        if not self._abandoned:
+        if not (self._abandoned or quietly):
             log.warning("lock %r was lost: %s", self.claim.key[1], why)
         for hold in self.holds:
-            hold._announce_loss(self.options.cancel_on_loss)
+            hold._announce_loss(self, self.options.cancel_on_loss)
         self._unlist_if_over()
 
     def tend(self) -> None:
@@ -134,6 +134,9 @@ class Grant:
             return
         if all(hold._owner_failed() for hold in self.holds):
             self._abandon()
+        elif all(hold._broken for hold in self.holds):
+            self.lose("another name of its multilock was lost", quietly=True)
+            return
         elif self._renews:
             self.refresh(self.options.lease, self.deadline)
         self.runtime.watchdog.watch(self, self.deadline)

@@ -26,11 +26,13 @@ class Hold:
     """One entry into a lock. Locks make these; there is no need to construct one."""
 
     __slots__ = (
+        "_broken",
         "_cancelling",
         "_grants",
         "_interrupted",
         "_loss",
         "_lost_event",
+        "_multi",
         "_released",
         "_scoped",
         "_task",
@@ -45,6 +47,8 @@ class Hold:
         self._scoped = False  # inside `async with`
         self._interrupted = False
         self._cancelling = 0
+        self._multi = False
+        self._broken: Grant | None = None  # the first of its grants to be lost
 
     @property
     def name(self) -> str:
@@ -103,7 +107,7 @@ class Hold:
 
         Raises TypeError unless this is a hold of a mutex or a write lock.
         """
-        if len(self._grants) > 1:
+        if self._multi:
             raise TypeError("a multilock has no transaction: its names may lie on different servers")
         transaction: Transaction = self._grants[0].claim.transaction(self)
         return transaction
@@ -164,6 +168,13 @@ class Hold:
     def _reenters(self, reentry: Reentry) -> bool:
         return self._scoped or reentry == "task"
 
+    def _interrupts_alone(self) -> bool:
+        """Whether the current task is being cancelled for this hold's loss, and for nothing else."""
+        task = asyncio.current_task()
+        return (
+            self._interrupted and task is not None and task is self._task and task.cancelling() <= self._cancelling + 1
+        )
+
     def _owner_failed(self) -> bool:
         task = self._task
         return task is not None and task.done() and (task.cancelled() or task.exception() is not None)
@@ -186,11 +197,12 @@ class Hold:
     def _start_again(self) -> None:
         while self._grants:
             self._grants.pop().leave(self)
+        self._broken = None
 
     def _lost_error(self) -> LockLostError | None:
         if self._released and self._loss is None:
             return None
-        for grant in self._grants:
+        for grant in self._grants if self._broken is None else (self._broken,):
             if why := grant.loss():
                 return LockLostError(f"lock {grant.claim.key[1]!r} was lost: {why}")
         return None
@@ -224,11 +236,12 @@ class Hold:
                 if answer is None:
                     grant.lose(GONE)
                     self._loss = LockLostError(f"lock {grant.claim.key[1]!r} was lost: {GONE}")
-                    self._announce_loss(interrupt=False)
+                    self._announce_loss(grant, interrupt=False)
                 elif isinstance(answer, LockUnavailableError):
                     log.warning("release failed, so the lease will clean up: %s", answer)
 
-    def _announce_loss(self, interrupt: bool) -> None:
+    def _announce_loss(self, grant: Grant, interrupt: bool) -> None:
+        self._broken = self._broken or grant
         if self._lost_event is not None:
             self._lost_event.set()
         if interrupt and self._scoped:

@@ -49,16 +49,17 @@ class AsyncRedisMultiLock(ServerLock):
         return f"<{type(self).__name__} {self._names!r}>"
 
     async def _fill(self, runtime: Runtime, hold: Hold, until: float) -> Busy | None:
+        hold._multi = True
         session = session_for(runtime, self._client)
         who = session.describe(hold._task.get_name() if hold._task else "", self._options.label)
         while True:
             owner = session.new_owner()
-            for name in self._names:
-                claim = ServerClaim(session, name, "mutex", self._options, owner, who)
-                if busy := await enter(runtime, claim, self._while_waiting, hold, until):
-                    return busy
-            fresh = [grant for grant in hold._grants if grant.claim.owner == owner]
             try:
+                for name in self._names:
+                    claim = ServerClaim(session, name, "mutex", self._options, owner, who)
+                    if busy := await enter(runtime, claim, self._while_waiting, hold, until):
+                        return busy
+                fresh = [grant for grant in hold._grants if grant.claim.owner == owner]
                 # Asking again shows that the earlier names are still ours.
                 for grant in fresh:
                     grant.limit_by(self._options)
@@ -66,7 +67,7 @@ class AsyncRedisMultiLock(ServerLock):
             except LockLostError:
                 if any(grant.loss() for grant in hold._grants if grant.claim.owner != owner):
                     raise
-                lost = next(grant for grant in fresh if grant.loss())
+                lost = next(grant for grant in hold._grants if grant.loss())
                 if monotonic() >= until:
                     return Busy(lost.claim.key[1], 0)
                 hold._start_again()

@@ -36,6 +36,7 @@ class ServerClaim:
         "_keys",
         "_options",
         "_queued",
+        "_round_trip",
         "_scripts",
         "_ticket",
         "_who",
@@ -57,6 +58,7 @@ class ServerClaim:
         self._attempt: Request[Any] | None = None
         self._queued = False  # an earlier attempt may have left something in Redis
         self._ticket = 0
+        self._round_trip = 0.0
         self._found = b""  # what the key held when it was last busy
 
     def attempt(self, ttl: float, last: bool, limit: float) -> Future[Granted | Busy | LockError]:
@@ -114,8 +116,11 @@ class ServerClaim:
         arguments = (1, self._keys[0], self.owner, ceil(ttl * 1000), count)
         future: Future[Confirmation] = self.session.runtime.loop.create_future()
         request = self._request(self._scripts.renew, arguments, _confirmed, future, limit, writes=ttl > 0)
+        request.renews = True
         # Leave time to try a new connection, should this one have died silently.
-        request.patience = max(0.3 + bool(request.replicas) * WAIT_MS / 1000, self._options.lease / 4)
+        request.patience = max(
+            0.3 + bool(request.replicas) * WAIT_MS / 1000, self._options.lease / 4, 2 * self._round_trip
+        )
         self.session.commands.submit(request)
         return future
 
@@ -135,14 +140,14 @@ class ServerClaim:
             raise TypeError("only a mutex or a write lock has a transaction: other holders may be at work too")
         return Transaction(hold, self)  # type: ignore[abstract]  # the mixin declares more than it uses
 
-    def commit(self, writes: list[bytes]) -> Future[Any]:
+    def commit(self, writes: list[bytes]) -> Commit:
         future: Future[Any] = self.session.runtime.loop.create_future()
         arguments = (1, self._keys[0], self.owner, 0, 0)
         commands, limit = self.session.commands, monotonic() + ANSWER_WITHIN
         request = Commit(commands, self.key[1], self._scripts.renew, arguments, lambda _, reply: reply, future, limit)
         request.writes, request.replicas = writes, self._options.replicas
         commands.submit(request)
-        return future
+        return request
 
     def adopt_fence(self, fence: int, limit: float) -> Future[Confirmation]:
         """Make `fence`, which another server gave, this hold's."""
@@ -186,6 +191,7 @@ class ServerClaim:
         answer: Granted | Busy
         if isinstance(reply, int):
             answer = Granted(abs(reply), request.sent, reply < 0)
+            self._round_trip = min(monotonic() - request.sent, self._options.lease / 4)
         elif len(reply) == 1:
             return conflict(self.key[1], reply[0])
         else:

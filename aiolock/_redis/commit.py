@@ -26,6 +26,7 @@ class Commit(Request[Any]):
     writes: list[bytes]
     _checked = False
     _in_doubt = False
+    may_have_run = False
 
     def start(self, wire: Wire) -> None:
         # A connection has one set of watched keys, so commits take turns.
@@ -33,7 +34,7 @@ class Commit(Request[Any]):
         turns.append(self)
         self._checked = False
         if len(turns) == 1:
-            wire.send(self)
+            self._begin_turn(wire)
 
     def pack(self, wire: Wire) -> bytes | None:
         key = self.arguments[1]
@@ -41,7 +42,7 @@ class Commit(Request[Any]):
             self._end_turn(wire)
             return None
         if self._checked:
-            self._in_doubt = True
+            self._in_doubt = self.may_have_run = True
             self.replies = len(self.writes) + 3
             # EXISTS ties the writes to the lock's Cluster slot.
             return b"".join((_MULTI, pack_command((b"EXISTS", key)), *self.writes, _EXEC))
@@ -57,6 +58,7 @@ class Commit(Request[Any]):
         if not self._checked and not errors and reply[-1]:
             self._checked = True
             wire.send(self)
+            self._unwatch(wire)
             return
         self._end_turn(wire)
         if errors and self._checked and not _about_the_lock(reply):
@@ -75,6 +77,7 @@ class Commit(Request[Any]):
 
     def fail(self, wire: Wire, error: Exception) -> None:
         others = wire.state.pop(Commit, ())
+        self._unwatch(wire)
         if self._in_doubt:
             self.abort(error)
         else:
@@ -93,11 +96,20 @@ class Commit(Request[Any]):
             self.future.set_result(error)
         super().abort(cause)
 
+    def _begin_turn(self, wire: Wire) -> None:
+        wire.watched[self.arguments[1]] = []
+        wire.send(self)
+
     def _end_turn(self, wire: Wire) -> None:
         turns = wire.state[Commit]
         turns.popleft()
+        self._unwatch(wire)
         if turns:
-            wire.send(turns[0])
+            turns[0]._begin_turn(wire)
+
+    def _unwatch(self, wire: Wire) -> None:
+        for renewal in wire.watched.pop(self.arguments[1], ()):
+            self.commands.route(renewal)
 
     def _refusal(self, error: ResponseError) -> ResponseError:
         if not isinstance(error, (AskError, ClusterCrossSlotError)):

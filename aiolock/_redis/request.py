@@ -40,6 +40,7 @@ class Request(Generic[T]):
     # Defaults live on the class, since most requests never change them.
     replies = 1  # 2 while it follows an ASK
     replicas = 0
+    renews = False
     insist_until = 0.0  # a release goes on trying after its caller has left
     patience = PATIENCE
     sent = 0.0
@@ -71,7 +72,10 @@ class Request(Generic[T]):
         return not self.future.done() or monotonic() < self.insist_until
 
     def start(self, wire: Wire) -> None:
-        wire.send(self)
+        if self.renews and self.arguments[1] in wire.watched:  # it would make the transaction start again
+            wire.watched[self.arguments[1]].append(self)
+        else:
+            wire.send(self)
 
     def pack(self, wire: Wire) -> bytes | None:
         if not self.wanted():

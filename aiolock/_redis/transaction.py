@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Generator
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -10,7 +11,7 @@ from redis.client import EMPTY_RESPONSE, NEVER_DECODE
 from redis.commands import AsyncCoreCommands
 from redis.exceptions import ResponseError
 
-from .._errors import LockError
+from .._errors import LockError, LockOutcomeUnknownError
 from .wire import pack_command
 
 if TYPE_CHECKING:
@@ -71,14 +72,25 @@ class Transaction(AsyncCoreCommands):
         if error is not None:
             return
         self._hold._require_held()
-        replies = await self._claim.commit([packed for _, packed, _ in self._commands])
+        commit = self._claim.commit([packed for _, packed, options in self._commands if EMPTY_RESPONSE not in options])
+        try:
+            replies = await commit.future
+        except asyncio.CancelledError:
+            # The hold's own interruption would come out as LockLostError, which says that nothing was written.
+            if commit.may_have_run and self._hold._interrupts_alone():
+                raise LockOutcomeUnknownError(
+                    f"the outcome of the transaction under lock {self._hold.name!r} is unknown: "
+                    "the lock was lost before its reply came"
+                ) from None
+            raise
         if replies is None:
             raise self._hold._found_gone()
         if isinstance(replies, (LockError, ResponseError)):
             raise replies
+        rest = iter(replies)
         self.results = [
-            self._convert(name, options, reply)
-            for (name, _, options), reply in zip(self._commands, replies, strict=True)
+            options[EMPTY_RESPONSE] if EMPTY_RESPONSE in options else self._convert(name, options, next(rest))
+            for name, _, options in self._commands
         ]
         for result in self.results:
             if isinstance(result, ResponseError):
@@ -86,11 +98,11 @@ class Transaction(AsyncCoreCommands):
 
     def _convert(self, name: Any, options: dict[str, Any], reply: Any) -> Any:
         if isinstance(reply, ResponseError):
-            return options.get(EMPTY_RESPONSE, reply)
+            return reply
         if NEVER_DECODE not in options:
             reply = self._decode(reply)
         callback: Any = self._claim.session.client.response_callbacks.get(name)
-        options = {key: value for key, value in options.items() if key not in ("keys", EMPTY_RESPONSE, NEVER_DECODE)}
+        options = {key: value for key, value in options.items() if key not in ("keys", NEVER_DECODE)}
         return callback(reply, **options) if callback else reply
 
     def _decode(self, reply: Any) -> Any:

@@ -71,6 +71,7 @@ class Wire:
         self.patience = PATIENCE
         self.known_scripts: set[bytes] = set()
         self.state: dict[type, Any] = {}  # what kinds of exchange keep for this connection
+        self.watched: dict[bytes, list[Any]] = {}  # a lock in mid-transaction, and the renewals that wait for it
         self.pending: deque[Exchange] = deque()
         self._outbox: deque[Exchange] = deque()
         self._parts: list[Any] = []

@@ -140,3 +140,13 @@ async def test_a_slow_subscription_misses_no_release(server, proxy, client, flak
             waiter = asyncio.create_task(use(lock))
             await until_waiting(AsyncRedisLock(client, "job"), 1)
         await asyncio.wait_for(waiter, 30)
+
+
+async def test_a_slow_link_is_not_taken_for_a_dead_one(proxy, flaky):
+    await AsyncRedisLock(flaky, "slow").locked()
+    proxy.reply_delay = 0.9
+    async with AsyncRedisLock(flaky, "slow", lease=3) as hold:
+        [link] = proxy.links
+        await hold.extend()
+        assert proxy.links == {link}
+        proxy.reply_delay = 0

@@ -25,11 +25,6 @@ from .tools import LONG, fill, keys, queue_up, soon, take
 NAME = "{shop}:lock"
 ONE, TWO = "{shop}:one", "{shop}:two"
 CHECK, WRITES = b"WATCH", b"INCRBY"  # what marks each of the two round trips
-SLOW_SCRIPT = """
-local function now() local time = redis.call('time') return time[1] + time[2] / 1e6 end
-local start = now()
-repeat until now() > start + 1.3
-"""
 
 
 def mutex(client, name=NAME, lease=LONG, **options):
@@ -291,11 +286,13 @@ async def test_a_lost_reply_is_an_unknown_outcome_and_is_applied_once(server, pr
     assert server.admin.mget(ONE, TWO) == ["2", "2"]
 
 
-async def test_a_hold_that_runs_out_before_the_reply_does_not_hide_the_writes(server, client):
+async def test_a_hold_that_runs_out_before_the_reply_does_not_hide_the_writes(server, proxy, flaky):
     """LockLostError would say that nothing was written, and invite a second try."""
     with pytest.raises(LockOutcomeUnknownError):
-        async with mutex(client, lease=1, renew=False) as hold, hold.transaction() as tx:
-            tx.incr(ONE).eval(SLOW_SCRIPT, 0).incr(TWO)
+        async with mutex(flaky, lease=3, renew=False) as hold, hold.transaction() as tx:
+            proxy.reply_delay = 1.6  # the check is answered within the lease, and EXEC after it
+            tx.incr(ONE).incr(TWO)
+    proxy.reply_delay = 0
     assert server.admin.mget(ONE, TWO) == ["1", "1"]
 
 

@@ -26,7 +26,7 @@ class Proxy:
         self.links = set()
         self._target_port = target_port
         self._ready = threading.Event()
-        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), daemon=True)
+        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve(), debug=False), daemon=True)
 
     def __enter__(self):
         self._thread.start()

@@ -38,9 +38,12 @@ local function advance(caller)
     local head = call('zrangebyscore', queue, '0', '+inf', 'withscores', 'limit', '0', '1')
     if not head[1] then return end
     local owner, client, mode, listens = head[1]:match('^(([^:]+):%S+) (%S+) (.)$')
-    if same_kind(mode) and not fits(mode) then return end
-    if owner ~= caller and publish(queue .. ':' .. client, owner) == 0 and listens == 'L' then
+    -- A writer that must wait keeps readers out, so see that it lives. An empty message wakes nobody.
+    local waits = same_kind(mode) and not fits(mode)
+    if owner ~= caller and publish(queue .. ':' .. client, waits and '' or owner) == 0 and listens == 'L' then
       drop(client, caller)
+    elseif waits then
+      return
     elseif not same_kind(mode) then
       return mode
     else
