@@ -103,6 +103,8 @@ class Grant:
         if loss is not None:
             self.lose(loss)
         self.holds.remove(hold)
+        if loss is not None and hold._task is not None:
+            hold._task.remove_done_callback(self._unlist_if_over)
         if self.holds:
             self._unlist_if_over()
             return None if loss else self.refresh(0, monotonic() + GRACE)
@@ -165,8 +167,10 @@ class Grant:
             self._plan(monotonic() + min(self.options.lease / 20, RETRY_AFTER))
         else:
             self._failure = None
-            self.deadline = max(self.deadline, min(safe_until(answer, ttl), self._cap))
-            self._plan(answer + min(self.options.lease, max(ttl, self.deadline - answer)) / 3)
+            deadline = min(safe_until(answer, ttl), self._cap)
+            if deadline > self.deadline or ttl >= self.options.lease:  # a short extend() postpones no renewal
+                self.deadline = max(self.deadline, deadline)
+                self._plan(answer + min(self.options.lease, ttl) / 3)
 
     def _doubted(self, reply: Future[Confirmation]) -> None:
         if isinstance(reply.result(), LockUnavailableError):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from time import monotonic
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from anyio.lowlevel import checkpoint_if_cancelled
@@ -28,6 +28,7 @@ class Hold:
     __slots__ = (
         "_broken",
         "_cancelling",
+        "_frame",
         "_grants",
         "_interrupted",
         "_loss",
@@ -45,6 +46,7 @@ class Hold:
         self._loss: LockLostError | None = None  # the verdict, once released
         self._lost_event: asyncio.Event | None = None
         self._scoped = False  # inside `async with`
+        self._frame: FrameType | None = None  # where that is written, if it is on the lock
         self._interrupted = False
         self._cancelling = 0
         self._multi = False
@@ -140,12 +142,15 @@ class Hold:
                 and isinstance(error, asyncio.CancelledError)
                 and self._task is asyncio.current_task()
             )
+        if isinstance(error, Exception) and all(len(grant.holds) > 1 for grant in self._grants):
+            self._leave()  # while waiting, the outer entry's interruption could take the exception's place
         await self._let_go()
         if self._loss is None:
             return
         if cancelled_by_us:
             await checkpoint_if_cancelled()  # an anyio scope cancelled at the same moment comes first
-            raise self._loss from None
+            displaced = error and error.__context__  # what the body was raising when it was interrupted
+            raise self._loss from (displaced if isinstance(displaced, Exception) else None)
         if error is None:
             raise self._loss
 

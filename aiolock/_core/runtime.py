@@ -106,10 +106,14 @@ class Runtime:
             if not self.loop.is_closed():
                 await self._shut_down()
 
+    def _still_cleaning_up(self) -> bool:
+        inside = any(hold._scoped for grants in self.grants.values() for grant in grants for hold in grant.holds)
+        return inside or any(session.awaited() for session in self.sessions.values())
+
     async def _shut_down(self) -> None:
         await asyncio.sleep(0)  # other generators are closing too, and may release locks
         limit = monotonic() + GRACE
-        while monotonic() < limit and any(session.awaited() for session in self.sessions.values()):
+        while monotonic() < limit and self._still_cleaning_up():
             await asyncio.sleep(0.005)
         del _runtimes[self.loop]
         self.watchdog.stop()

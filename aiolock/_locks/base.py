@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Coroutine
 from enum import Enum
 from time import monotonic
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import Any
 
 from .._core.acquire import calling_task, enter
@@ -87,29 +88,37 @@ class BaseLock(ABC):
         return await self._evict(self._name, None if owner is None else check_text("owner", owner))
 
     def __aenter__(self) -> Coroutine[Any, Any, Hold]:
-        return self._acquire(None, self._options.wait, scoped=True)
+        return self._acquire(None, self._options.wait, frame=sys._getframe(1))
 
     def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> Coroutine[Any, Any, None]:
         holds = self._holds.copy()
-        hold = holds[0] if len(holds) == 1 and holds[0]._scoped else self._innermost(holds)
+        hold = holds[0] if len(holds) == 1 and holds[0]._scoped else self._ending(holds, sys._getframe(1))
         self._holds.remove(hold)
+        hold._frame = None
         return hold.__aexit__(kind, error, traceback)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._name!r}>"
 
-    def _innermost(self, holds: list[Hold]) -> Hold:
+    def _ending(self, holds: list[Hold], frame: FrameType) -> Hold:
+        """Which `async with` is ending. A generator, a fixture or an exit stack may leave in another task."""
         task = asyncio.current_task()
         scoped = [hold for hold in holds if hold._scoped]
-        own = [hold for hold in scoped if hold._task is task]
-        # A fixture or an exit stack may leave in another task, which is clear only if one task is inside.
-        if not own and len({hold._task for hold in scoped}) != 1:
+        candidates = (
+            [hold for hold in scoped if hold._frame is frame]
+            or [hold for hold in scoped if hold._task is task]
+            or (scoped if len({hold._task for hold in scoped}) == 1 else [])
+            or [hold for hold in scoped if hold.lost and hold._task and hold._task.done()][:1]
+        )
+        if not candidates:
             raise LockNotHeldError(f"this task is not inside an `async with` on {self._name!r}")
-        return (own or scoped)[-1]
+        return candidates[-1]
 
-    async def _acquire(self, caller: Task | None, wait: float, scoped: bool = False, or_none: bool = False) -> Any:
+    async def _acquire(
+        self, caller: Task | None, wait: float, frame: FrameType | None = None, or_none: bool = False
+    ) -> Any:
         runtime = current_runtime()
         caller = caller or calling_task(runtime.loop)
         if self._holds:
@@ -126,7 +135,8 @@ class BaseLock(ABC):
             raise
         if busy is None:
             self._holds.append(hold)
-            if scoped:
+            if frame is not None:
+                hold._frame = frame
                 hold._enter_scope(caller)
             if telemetry:
                 telemetry.waited.record(monotonic() - started, telemetry.of[self._mode])
@@ -144,11 +154,12 @@ class BaseLock(ABC):
         return enter(runtime, claim, self._options, hold, until)
 
     def _forget_spent_holds(self, caller: Task | None) -> None:
-        """A lost hold is kept so that release() can report it, until its task ends or acquires again."""
+        """A lost hold is kept so that release() can report it, until its task ends or acquires anew."""
         for hold in self._holds.copy():
             if hold._scoped:
                 continue
-            if hold._released or (hold.lost and (not hold._task or hold._task is caller or hold._task.done())):
+            superseded = hold._task is caller and "task" not in (self._options.reentry, hold._grants[0].options.reentry)
+            if hold._released or (hold.lost and (not hold._task or superseded or hold._task.done())):
                 with contextlib.suppress(ValueError):  # another thread may share this object
                     self._holds.remove(hold)
 

@@ -108,9 +108,10 @@ class ServerClaim:
             return None
         # The way that the attempt went, so that it can't be overtaken where nodes redirect.
         wire = self._attempt.wire
-        return self._release(
-            limit, (b"quietly",) if quietly else (), None if wire is None or wire.closed else wire.address
-        )
+        address = None if wire is None or wire.closed else wire.address
+        # A server that refused the only attempt has nothing of ours, and would refuse the undo again and again.
+        refused = self._attempt.rejected and not (self._queued or self._attempt.repeated)
+        return self._release(limit, (b"quietly",) if quietly else (), address, insist=not refused)
 
     def renew(self, ttl: float, count: int, limit: float) -> Future[Confirmation]:
         arguments = (1, self._keys[0], self.owner, ceil(ttl * 1000), count)
@@ -156,11 +157,14 @@ class ServerClaim:
         self.session.commands.submit(self._request(ADOPT_FENCE, arguments, _confirmed, future, limit))
         return future
 
-    def _release(self, limit: float, manner: tuple[Any, ...], address: Address | None = None) -> Future[Confirmation]:
+    def _release(
+        self, limit: float, manner: tuple[Any, ...], address: Address | None = None, insist: bool = True
+    ) -> Future[Confirmation]:
         arguments = (2, *self._keys[:2], self.owner, self.mode, *manner)
         future: Future[Confirmation] = Uninterruptible(loop=self.session.runtime.loop)
         request = self._request(self._scripts.release, arguments, _released, future, limit)
-        request.insist_until = max(limit, monotonic() + min(self._options.lease, LONGEST_INSISTENCE))
+        if insist:
+            request.insist_until = max(limit, monotonic() + min(self._options.lease, LONGEST_INSISTENCE))
         if self.session.topology.follows_late:
             self.session.topology.repeat_after_switch(lambda: self._release(monotonic() + GRACE, manner))
         self.session.commands.submit(request, address)

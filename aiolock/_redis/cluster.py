@@ -1,6 +1,7 @@
 """Redis Cluster: redis-py's slot map to begin with, corrected by the redirects that we get."""
 
 from typing import cast
+from weakref import WeakKeyDictionary
 
 from redis.asyncio import RedisCluster
 from redis.asyncio.connection import AbstractConnection
@@ -11,6 +12,9 @@ from redis.exceptions import AskError, MovedError, SlotNotCoveredError
 from .topology import Address, Topology, private_settings
 
 Node = tuple[str, int]
+
+# Outlives sessions: else a client that locks now and then would begin at the same silent node each time.
+_failed_nodes: WeakKeyDictionary[RedisCluster, set[Address]] = WeakKeyDictionary()
 
 
 def check_hash_tag(name: str) -> None:
@@ -27,7 +31,7 @@ class Cluster(Topology):
         self._client = client
         self._slots: dict[int, Address] = {}
         self._nodes: dict[Address, None] = {}  # every node heard of; the last to fail comes last
-        self._failed: set[Address] = set()
+        self._failed = _failed_nodes.setdefault(client, set())
         self._mapped = False
         self._learn_nodes()
 
@@ -39,7 +43,7 @@ class Cluster(Topology):
             except SlotNotCoveredError:
                 node = None
             if node is None or (node.host, int(node.port)) in self._failed:
-                return next(iter(self._nodes))  # any node knows the way
+                return min(self._nodes, key=self._failed.__contains__)  # any node knows the way
             self._slots[slot] = node.host, int(node.port)
         return self._slots[slot]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from math import inf
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ class Commands:
         self.open: set[Request[Any]] = set()
         self.used = True
         self.topology = topology
+        self.refused_at = -inf  # when a connection last could not be made
         self._runtime = runtime
         # By address and `replicas`: WAIT blocks its connection, so only locks that need the same wait share one.
         self._wires: dict[tuple[Address, int], Wire] = {}
@@ -68,6 +70,8 @@ class Commands:
         self._wires = {lane: other for lane, other in self._wires.items() if other is not wire}
         if not isinstance(error, ConnectionAbortedError):  # that one is our own doing
             self.topology.failed(wire.address)
+            if not wire.connected:
+                self.refused_at = monotonic()
 
     def _tick(self) -> None:
         # Judged by the tick before, so that after a blocked loop the replies that are waiting get read first.

@@ -10,6 +10,7 @@ from functools import partial
 from time import monotonic
 from typing import Any, NoReturn
 
+from .._core.acquire import UNLIMITED_WAIT_ANSWER
 from .._core.claim import Busy, Confirmation, Granted, Key
 from .._core.cleanup import GRACE, Uninterruptible
 from .._core.line import Line
@@ -23,6 +24,7 @@ from .session import Session
 from .vote import Vote
 
 STRAGGLERS = 0.02  # how long a split vote waits for the other servers; doubles with each split in a row
+REST = 0.1  # how long a server that refused a connection is left out
 LAST_ROUNDS = 5  # even a single try is repeated after a split, or all who try at once could be told "busy"
 
 _jitter = random.SystemRandom()  # forked workers must not share a sequence
@@ -93,13 +95,17 @@ class QuorumClaim:
         self._members = [
             ServerClaim(each, name, "mutex", self._options, self.owner, self._who) for each in self._sessions
         ]
-        for session in self._sessions:
-            if session.server_id is None:
-                _identify(session, name, limit)
-        ballots = [member.attempt(ttl, True, limit) for member in self._members]
+        limit = min(limit, started + UNLIMITED_WAIT_ANSWER)  # or requests for a stalled server would pile up
+        asked = [member for member in self._members if member.session.commands.refused_at < started - REST]
+        if len(asked) <= len(self._members) / 2:
+            asked = self._members
+        for member in asked:
+            if member.session.server_id is None:
+                _identify(member.session, name, limit)
+        ballots = [member.attempt(ttl, True, limit) for member in asked]
         grace = STRAGGLERS * 2 ** min(self._splits, 4)
         vote: Vote[Any] = await Vote(
-            len(ballots),
+            len(self._members),
             ballots,
             lambda answer: isinstance(answer, Granted),
             _itself,
@@ -113,7 +119,7 @@ class QuorumClaim:
             return self._busy(vote, monotonic() - started) if vote.quorate or vote.defeated else vote.error(name)
 
         self._fence = max(granted.fence for granted in vote.ayes)
-        records = [member.adopt_fence(self._fence, limit) for member in self._members]
+        records = [member.adopt_fence(self._fence, limit) for member in asked]
         adopted = await self._confirm(records, self._loop.create_future())
         if adopted is None:
             return LockUnavailableError(f"the servers of lock {name!r} take longer to reply than its lease")

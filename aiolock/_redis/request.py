@@ -45,6 +45,7 @@ class Request(Generic[T]):
     patience = PATIENCE
     sent = 0.0
     repeated = False  # an earlier copy may have run
+    rejected = False  # Redis answered with an error, which ended it
     wire: Wire | None = None  # the last that it was written to
     trouble: Exception | None = None
     _failures = 0
@@ -129,7 +130,10 @@ class Request(Generic[T]):
         self.repeated |= wire is self.wire
         self.replies = 1
         self.trouble = error
-        self._failures += not isinstance(error, TimeoutError)  # `limit` bounds the wait for a stalled server
+        if not isinstance(error, TimeoutError):  # `limit` bounds the wait for a stalled server
+            self._failures += 1
+        elif not wire.connected:
+            self.patience *= 2  # the handshake may just be slow
         if self._failures < self.commands.topology.tries and not isinstance(error, AuthenticationError):
             self.commands.route(self)
         else:
@@ -150,4 +154,5 @@ class Request(Generic[T]):
             self._failures += 1
             self.commands.route_later(self, min(0.02 * self._failures, 1.0))
         if not insisting or isinstance(error, ResponseError):  # a refusal won't end while the caller waits
+            self.rejected = isinstance(error, ResponseError)
             self.abort(error)

@@ -41,6 +41,9 @@ class _Pool(ConnectionPool):
         self._made.append(super().make_connection())  # type: ignore[no-untyped-call]
         return self._made[-1]
 
+    def __repr__(self) -> str:  # redis-py puts this in errors, and some versions would show the password
+        return f"{self.connection_kwargs.get('host')}:{self.connection_kwargs.get('port')}"
+
     async def abort(self) -> None:
         for connection in self._made:
             await connection.disconnect(nowait=True)
@@ -58,17 +61,24 @@ class SentinelMaster(SingleServer):
         self._on_switch = on_switch
         self._known: _Opinion | None = None
         self._unreachable = False
+        # These go by the Sentinel's index.
         self._listeners: dict[Address, Wire] = {}
-        self._hearing: set[Wire] = set()
-        self._review: asyncio.Task[None] | None = None
-        self._news = False
+        self._hearing: set[Address] = set()
+        self._to_ask: set[int] = set()
+        self._asking: dict[int, asyncio.Task[None]] = {}
+        self._answers: dict[int, _Opinion | Exception] = {}
         self._sweeps = 0
         self._releases: deque[tuple[int, Callable[[], object]]] = deque()  # with the sweep that they follow
 
     async def connect(self, connection: AbstractConnection, address: Address) -> None:
         self._listen()
-        trouble = await self._consult()
+        pending = {self._ask_soon(index) for index in range(len(self._sentinels))}
+        while pending and self._known is None:
+            _, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+        if pending:
+            await asyncio.wait(pending, timeout=STRAGGLERS)
         if self._known is None:
+            trouble = next(iter(self._answers.values()), "no answer")
             raise MasterNotFoundError(f"no Sentinel names a master for {self._service!r}: {trouble}")
         await cast(SentinelManagedConnection, connection).connect_to(self._known.master)  # type: ignore[no-untyped-call]
         self._unreachable = False
@@ -84,16 +94,17 @@ class SentinelMaster(SingleServer):
         while self._releases and self._releases[0][0] + ANNOUNCED_WITHIN_SWEEPS < self._sweeps:
             self._releases.popleft()
         self._listen()
-        if not self._hearing:
-            self._review_soon()
+        for index in range(len(self._sentinels)):
+            if index not in self._hearing or not isinstance(self._answers.get(index), _Opinion):
+                self._ask_soon(index)
         if self._sweeps % PING_AFTER_SWEEPS == 0:
             for wire in self._listeners.values():
                 wire.send(Command(b"ping"))
 
     def close(self) -> None:
-        self._news = False
-        if self._review is not None:
-            self._review.cancel()
+        self._to_ask.clear()
+        for task in self._asking.values():
+            task.cancel()
         for wire in list(self._listeners.values()):
             wire.close(ConnectionAbortedError("shutting down"))
 
@@ -106,44 +117,28 @@ class SentinelMaster(SingleServer):
 
     def _listener_closed(self, wire: Wire, error: Exception) -> None:
         del self._listeners[wire.address]
-        self._hearing.discard(wire)
+        self._hearing.discard(wire.address)
 
     def _heard(self, wire: Wire, reply: Any) -> bool:
         if isinstance(reply, (ResponseError, bytes)) or reply[0] == b"pong":
             return False
-        self._hearing.add(wire)
-        self._review_soon()  # after subscribing too: an announcement may have been missed
+        self._hearing.add(wire.address)
+        self._ask_soon(cast(int, wire.address))  # after subscribing too: an announcement may have been missed
         return bool(reply[0] == b"message")
 
-    def _review_soon(self) -> None:
-        self._news = True
-        if self._review is None or self._review.done():
-            self._review = self._runtime.spawn(self._review_news(), "sentinel")
+    def _ask_soon(self, index: int) -> asyncio.Task[None]:
+        """Each Sentinel has its own task, so that a slow one holds up no other."""
+        self._to_ask.add(index)
+        if index not in self._asking or self._asking[index].done():
+            self._asking[index] = self._runtime.spawn(self._keep_asking(index), "sentinel")
+        return self._asking[index]
 
-    async def _review_news(self) -> None:
-        while self._news:
-            self._news = False
-            await self._consult()
-
-    async def _consult(self) -> Exception | None:
-        """Ask every Sentinel, and adopt the best answer. Returns the error of one that gave none."""
-        questions = [self._runtime.spawn(self._ask(pool), "sentinel") for pool in self._sentinels]
-        answers: list[_Opinion | Exception] = []
-        pending = set(questions)
-        try:
-            while pending:
-                informed = self._known is not None or any(isinstance(each, _Opinion) for each in answers)
-                patience = STRAGGLERS if informed and answers else PATIENCE / 3 if informed else PATIENCE
-                done, pending = await asyncio.wait(pending, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
-                if not done:
-                    break
-                answers += [question.result() for question in done]
-        finally:
-            for question in pending:
-                question.cancel()
-        if opinions := [each for each in answers if isinstance(each, _Opinion)]:
-            self._adopt(max(opinions), by_majority=len(opinions) > len(questions) / 2)
-        return next((each for each in answers if isinstance(each, Exception)), TimeoutError("no answer"))
+    async def _keep_asking(self, index: int) -> None:
+        while index in self._to_ask:
+            self._to_ask.remove(index)
+            self._answers[index] = await self._ask(self._sentinels[index])
+            if opinions := [each for each in self._answers.values() if isinstance(each, _Opinion)]:
+                self._adopt(max(opinions), by_majority=len(opinions) > len(self._sentinels) / 2)
 
     async def _ask(self, sentinel: ConnectionPool) -> _Opinion | Exception:
         settings = private_settings(sentinel.connection_kwargs, resp2=True)
@@ -153,8 +148,9 @@ class SentinelMaster(SingleServer):
         manager = copy.copy(self._manager)
         manager.sentinels = [client]
         try:
-            states: Any = await client.sentinel_masters()
-            master = await manager.discover_master(self._service)
+            async with asyncio.timeout(PATIENCE):
+                states: Any = await client.sentinel_masters()
+                master = await manager.discover_master(self._service)
             state = states[self._service]
             return _Opinion(int(state["config-epoch"]), "failover_in_progress" not in state["flags"], master)
         except (RedisError, OSError, KeyError) as error:

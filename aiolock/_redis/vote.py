@@ -70,9 +70,11 @@ class Vote(Generic[T]):
             answer = ballot.result()
             side = self.errors if isinstance(answer, LockError) else self.ayes if self._in_favour(answer) else self.noes
             side.append(answer)
-        if self.carried or self.defeated or not self._outstanding or len(self.errors) > self.size - self.majority:
+        # Half of an even number defeats a vote, but the rest show whether one holder has a majority.
+        settled = self.carried or len(self.noes) >= self.majority or (self.defeated and self._grace is None)
+        if settled or not self._outstanding or len(self.errors) > self.size - self.majority:
             self._close()
-        elif self.quorate and self._grace is not None and self._timer is None:
+        elif (self.quorate or self.defeated) and self._grace is not None and self._timer is None:
             self._timer = self.result.get_loop().call_later(self._grace, self._close)
 
     def _close(self) -> None:

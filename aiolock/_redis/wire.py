@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections import deque
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine
 from typing import Any, Protocol
 
 import hiredis
@@ -67,6 +67,7 @@ class Wire:
         on_push: Callable[[Wire, Any], bool] | None = None,
     ) -> None:
         self.address = address
+        self.connected = False
         self.closed = False
         self.patience = PATIENCE
         self.known_scripts: set[bytes] = set()
@@ -106,7 +107,7 @@ class Wire:
         if self._ticker is not None:
             self._ticker.cancel()
         for task in self._tasks:
-            self._runtime.loop.call_soon(task.cancel)  # once it has begun, so that it can tidy up
+            task.cancel()
         self._on_close(self, error)
         unanswered = [*self.pending, *self._outbox]
         self.pending.clear()
@@ -141,6 +142,7 @@ class Wire:
     async def _connect(self) -> None:
         self._connection = self._topology.connection(self.address, subscriber=self._on_push is not None)
         await self._topology.connect(self._connection, self.address)
+        self.connected = True
         self._silent_ticks = 0
         self._start(self._read)
         self._flush()
@@ -161,27 +163,31 @@ class Wire:
             if data := exchange.pack(self):
                 packed.append(data)
                 self.pending.append(exchange)
+        if packed:
+            self._write(self._connection.send_packed_command(b"".join(packed), check_health=False))
+        else:
+            self._writable = True
+
+    def _write(self, writing: Coroutine[Any, Any, None]) -> None:
+        """Step redis-py's write by hand. It waits only on a full socket, and no shutdown can cancel it then."""
         try:
-            if packed:
-                writing = self._connection.send_packed_command(b"".join(packed), check_health=False)
-                rest = _Suspended(writing, writing.send(None))
-                self._start(lambda: self._finish_writing(rest))
-                return
-        except StopIteration:  # the usual case: the socket took it all
-            pass
-        except Exception as error:
-            self._runtime.loop.call_soon(self.close, error)
-            return
-        self._writable = True
+            awaited = writing.send(None)
+        except StopIteration:
+            self._writable = True
+            if self._outbox:
+                self._flush()
+        except Exception:
+            self._runtime.loop.call_soon(self.close, ConnectionResetError("the connection broke during a write"))
+        else:
+            if awaited is None:
+                self._runtime.loop.call_soon(self._write, writing)
+            else:
+                awaited.add_done_callback(lambda _: self._write(writing))
 
     def _flush_batch(self) -> None:
         self._batching = False
         if self._writable and self._outbox:
             self._flush()
-
-    async def _finish_writing(self, rest: _Suspended) -> None:
-        await rest
-        self._flush()
 
     async def _read(self) -> None:
         assert self._connection is not None
@@ -214,23 +220,3 @@ class Wire:
         else:
             self._silent_ticks += 1
             self._ticker = self._runtime.loop.call_later(TICK, self._tick)
-
-
-class _Suspended:
-    """Lets a task take over a coroutine that was started without one, and is waiting for `awaited`."""
-
-    def __init__(self, coroutine: Coroutine[Any, Any, None], awaited: asyncio.Future[Any] | None) -> None:
-        self._coroutine = coroutine
-        self._awaited = awaited
-
-    def __await__(self) -> Generator[Any, None, None]:
-        try:
-            while True:
-                try:
-                    yield self._awaited
-                except BaseException as error:
-                    self._awaited = self._coroutine.throw(error)
-                else:
-                    self._awaited = self._coroutine.send(None)
-        except StopIteration:
-            return

@@ -286,3 +286,18 @@ async def test_a_twin_that_answers_after_the_majority_is_refused_from_then_on(se
                 while True:
                     await use(lock)
         await until(lambda: not any(have_key(servers)))
+
+
+async def test_a_waiter_on_an_even_number_of_servers_does_not_poll(servers, connect, no_timer):
+    async with AsyncRedlock(connect()[:4], "lock"):
+        await until(lambda: all(server.admin.exists("lock") for server in servers[:4]))
+        waiter = asyncio.create_task(use(AsyncRedlock(connect()[:4], "lock")))
+        await until(lambda: all(server.admin.pubsub_channels() for server in servers[:4]))
+
+        async def quiet():
+            before = servers[0].scripts_run()
+            await asyncio.sleep(0.6)  # a split vote is retried within 0.25 s
+            return servers[0].scripts_run() == before
+
+        await until(quiet, 10)
+    await waiter

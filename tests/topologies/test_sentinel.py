@@ -3,10 +3,12 @@ import sys
 import traceback
 
 import pytest
+import redis.asyncio
 
 from aiolock import AsyncRedisLock, LockLostError, LockUnavailableError
 
-from ..support.servers import HOST
+from ..support.proxy import Proxy
+from ..support.servers import HOST, free_port
 from ..support.topologies import SentinelGroup, cut_off, role, wait_for_replicas
 from ..support.waiting import our_tasks, until, use
 from .observing import channels, holds, until_extended, until_listening, until_renewed, waiting_on
@@ -247,3 +249,17 @@ async def test_a_program_ends_without_a_warning_or_a_hold(shared, ending):
     assert process.returncode == 0
     assert not shared.master.admin.exists("shutdown")
     assert not waiting_on(shared.master, "shutdown")
+
+
+async def test_distant_sentinels_are_heard_beside_one_that_refuses_at_once(closing):
+    with (
+        SentinelGroup(down_after_ms=NEVER_DOWN) as group,
+        Proxy(group.sentinels[0].port) as one,
+        Proxy(group.sentinels[1].port) as two,
+    ):
+        one.reply_delay = two.reply_delay = 0.15
+        manager = redis.asyncio.Sentinel([(HOST, port) for port in (free_port(), one.port, two.port)])
+        hold = await AsyncRedisLock(closing(manager.master_for(group.SERVICE)), "far", lease=600).acquire()
+        promoted = await asyncio.to_thread(group.fail_over)
+        promoted.admin.delete("far")
+        await asyncio.wait_for(hold.wait_lost(), 9)  # the old master closes its connections after 11 s

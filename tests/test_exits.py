@@ -1,0 +1,108 @@
+"""Unusual ways out of a hold: in another task, through a re-entry, at the end of the loop."""
+
+import asyncio
+import signal
+import threading
+
+import pytest
+
+from aiolock import AsyncRedisLock, AsyncRedisSemaphore, LockLostError, LockUnavailableError
+
+from .support.servers import wait_until
+from .support.waiting import until
+
+
+async def test_generators_closed_by_another_task_each_release_their_own_permit(client):
+    semaphore = AsyncRedisSemaphore(client, "rows", 2)
+
+    async def rows():
+        async with semaphore as hold:
+            yield hold
+
+    async def start(generator):
+        return await anext(generator)
+
+    first, second = rows(), rows()
+    _, kept = [await asyncio.create_task(start(generator)) for generator in (first, second)]
+    await first.aclose()
+    assert [holder.owner for holder in (await semaphore.info()).holders] == [kept.owner]
+    await second.aclose()
+    assert await semaphore.info() is None
+
+
+async def test_a_task_that_failed_to_reenter_a_lost_hold_can_release_it_and_begin_again(server, client):
+    lock = AsyncRedisLock(client, "n", reentry="task")
+    hold = await lock.acquire()
+    server.admin.delete("n")
+    for call in (hold.extend, lock.acquire, lock.release):
+        with pytest.raises(LockLostError):
+            await call()
+    assert (await lock.acquire(wait=0)).fence > hold.fence
+    await lock.release()
+
+
+async def test_an_exception_passes_through_a_reentry_whose_exit_finds_the_loss(server, client):
+    lock = AsyncRedisLock(client, "n")
+    with pytest.raises(ValueError, match="the body's"):
+        async with lock, lock:
+            server.admin.delete("n")
+            raise ValueError("the body's")
+
+
+async def test_short_extensions_postpone_no_renewal(client):
+    async with AsyncRedisLock(client, "n", lease=3) as hold:
+        seen = [hold.remaining]
+
+        async def renewed():
+            await hold.extend(0.01)
+            seen.append(hold.remaining)
+            return seen[-1] > seen[-2] + 0.5
+
+        await until(renewed)
+
+
+async def test_the_undo_of_a_refused_acquire_is_not_repeated(server, client, quick_sweeps):
+    server.admin.config_set("min-replicas-to-write", 1)
+    with pytest.raises(LockUnavailableError):
+        await AsyncRedisLock(client, "n").try_acquire()
+    await until(lambda: server.admin.info("clients")["connected_clients"] == 1, 10)  # the session has gone idle
+    assert server.scripts_run() == 2
+
+
+def test_a_generator_that_is_closed_with_the_loop_releases(server):
+    kept = []
+
+    async def rows():
+        async with AsyncRedisLock(server.client(), "n"):
+            try:
+                yield
+            finally:
+                await asyncio.sleep(0.01)
+
+    async def main():
+        kept.append(rows())
+        await anext(kept[0])
+
+    asyncio.run(main())
+    assert not server.admin.exists("n")
+
+
+def test_acquires_stuck_in_a_full_socket_are_undone_at_the_end_of_the_loop(server):
+    resume = threading.Timer(0.1, server.process.send_signal, [signal.SIGCONT])
+    tasks = []
+
+    async def main():
+        client = server.client()
+        await AsyncRedisLock(client, "warm").locked()
+        server.process.send_signal(signal.SIGSTOP)
+        for number in range(1500):
+            tasks.append(asyncio.create_task(AsyncRedisLock(client, f"job:{number}", label="x" * 4000).acquire()))
+        await asyncio.sleep(0)
+        await asyncio.sleep(0)
+        resume.start()
+
+    asyncio.run(main(), debug=False)
+    resume.join()
+    wait_until(lambda: server.admin.info("clients")["connected_clients"] == 1)
+    assert all(task.cancelled() for task in tasks)
+    assert [key for key in server.admin.keys("job:*") if not key.endswith("fence")] == []
