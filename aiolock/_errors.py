@@ -37,3 +37,11 @@ def unavailable(name: str, cause: BaseException) -> LockUnavailableError:
     error = LockUnavailableError(f"Redis is unavailable for lock {name!r}: {text}")
     error.__cause__ = cause
     return error
+
+
+def outcome_unknown(name: str, cause: BaseException) -> LockOutcomeUnknownError:
+    error = LockOutcomeUnknownError(
+        f"the outcome of the transaction under lock {name!r} is unknown: it was sent once, and no reply came ({cause})"
+    )
+    error.__cause__ = cause
+    return error

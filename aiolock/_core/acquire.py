@@ -15,7 +15,7 @@ from .claim import Busy, Claim, Granted, Unacknowledged
 from .cleanup import GRACE, finish
 from .grant import Grant, safe_until
 from .hold import Hold
-from .line import Waiter
+from .line import Line, Waiter
 from .modes import covers, is_counted
 from .runtime import Runtime
 
@@ -86,9 +86,9 @@ async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, hold
                 if line and isinstance(answer, LockConflictError) and waiter.round == line.round:
                     line.wake_all()  # it concerns them all
                 outage = isinstance(answer, LockUnavailableError) and not isinstance(answer.__cause__, Unacknowledged)
-                if not (queued and outage and monotonic() < until):
+                if not (hold._waited and outage and monotonic() < until):
                     raise answer
-                assert line is not None
+                line = line or _join(runtime, claim, waiter)
                 line.behind = True
                 line.poll()
                 await waiter.sleep(until)
@@ -106,11 +106,9 @@ async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, hold
             elif last:
                 return answer
             else:
-                if line is None:
-                    line = runtime.line(claim.key)
-                    line.join(waiter)
+                line = line or _join(runtime, claim, waiter)
                 if not queued:
-                    queued = True
+                    queued = hold._waited = True
                     span = telemetry and telemetry.start_wait(claim.key[1], claim.mode)
                     _warn_of_deadlock(runtime, claim)
                 waiter.ticket = answer.ticket
@@ -137,6 +135,12 @@ async def _wait_for_grant(runtime: Runtime, claim: Claim, options: Options, hold
             # After a grant the subscription stays for a moment, since a contended name is soon wanted again.
             if not granted and not line.waiters and runtime.lines.get(claim.key) is line:
                 runtime.close_line(claim.key)
+
+
+def _join(runtime: Runtime, claim: Claim, waiter: Waiter) -> Line:
+    line = runtime.line(claim.key)
+    line.join(waiter)
+    return line
 
 
 def _warn_of_deadlock(runtime: Runtime, claim: Claim) -> None:

@@ -43,6 +43,7 @@ class Grant:
         "holds",
         "options",
         "runtime",
+        "write_in_doubt",
     )
 
     def __init__(self, runtime: Runtime, claim: Claim, options: Options, granted: Granted) -> None:
@@ -52,6 +53,7 @@ class Grant:
         self.fence = granted.fence
         self.holds: list[Hold] = []
         self.appointment = 0
+        self.write_in_doubt = False  # its loss interrupted a transaction that had been sent
         self.deadline = safe_until(granted.sent, min(options.lease, options.max_hold))
         self._cap = granted.sent + options.max_hold
         self._granted_at = granted.sent

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from anyio.lowlevel import checkpoint_if_cancelled
 
-from .._errors import LockLostError, LockNotHeldError, LockUnavailableError
+from .._errors import LockLostError, LockNotHeldError, LockUnavailableError, outcome_unknown
 from .._options import Duration, Reentry, check_lease
 from .claim import Confirmation
 from .cleanup import GRACE, finish
@@ -37,6 +37,7 @@ class Hold:
         "_released",
         "_scoped",
         "_task",
+        "_waited",
     )
 
     def __init__(self, task: asyncio.Task[Any] | None) -> None:
@@ -50,6 +51,7 @@ class Hold:
         self._interrupted = False
         self._cancelling = 0
         self._multi = False
+        self._waited = False  # it has been queued, so it rides out outages
         self._broken: Grant | None = None  # the first of its grants to be lost
 
     @property
@@ -149,6 +151,8 @@ class Hold:
             return
         if cancelled_by_us:
             await checkpoint_if_cancelled()  # an anyio scope cancelled at the same moment comes first
+            if any(grant.write_in_doubt for grant in self._grants):  # a plain loss would invite a second write
+                raise outcome_unknown(self.name, self._loss)
             displaced = error and error.__context__  # what the body was raising when it was interrupted
             raise self._loss from (displaced if isinstance(displaced, Exception) else None)
         if error is None:
@@ -172,13 +176,6 @@ class Hold:
 
     def _reenters(self, reentry: Reentry) -> bool:
         return self._scoped or reentry == "task"
-
-    def _interrupts_alone(self) -> bool:
-        """Whether the current task is being cancelled for this hold's loss, and for nothing else."""
-        task = asyncio.current_task()
-        return (
-            self._interrupted and task is not None and task is self._task and task.cancelling() <= self._cancelling + 1
-        )
 
     def _owner_failed(self) -> bool:
         task = self._task

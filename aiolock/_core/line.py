@@ -71,7 +71,7 @@ class Line:
     def leave(self, waiter: Waiter, granted: bool) -> None:
         del self.waiters[waiter.owner]
         self.used = True
-        if self.polling or (waiter is self._looker and not granted):
+        if self.polling or (waiter is self._looker and (waiter.woken or not granted)):
             self.look_in(0.01)
 
     def wake(self, owner: str) -> None:

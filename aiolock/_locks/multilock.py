@@ -1,17 +1,18 @@
 """Several names at once."""
 
 import asyncio
+import contextlib
 import copy
 from collections.abc import Iterable
 from math import inf
 from time import monotonic
 from typing import Unpack
 
-from .._core.acquire import answer_limit, enter
+from .._core.acquire import STALE_GRANTS, answer_limit, enter
 from .._core.claim import Busy
 from .._core.hold import Hold
 from .._core.runtime import Runtime
-from .._errors import LockLostError
+from .._errors import LockLostError, LockUnavailableError, unavailable
 from .._info import LockInfo
 from .._options import Options, ServerOptions
 from .._redis.claim import ServerClaim
@@ -52,7 +53,7 @@ class AsyncRedisMultiLock(ServerLock):
         hold._multi = True
         session = session_for(runtime, self._client)
         who = session.describe(hold._task.get_name() if hold._task else "", self._options.label)
-        while True:
+        for tries_left in reversed(range(STALE_GRANTS)):
             owner = session.new_owner()
             try:
                 for name in self._names:
@@ -63,16 +64,17 @@ class AsyncRedisMultiLock(ServerLock):
                 # Asking again shows that the earlier names are still ours.
                 for grant in fresh:
                     grant.limit_by(self._options)
-                await hold._refresh(fresh, None, answer_limit(monotonic(), until))
-            except LockLostError:
+                with contextlib.suppress(LockUnavailableError):  # then their deadlines still vouch for them
+                    await hold._refresh(fresh, None, answer_limit(monotonic(), until))
+            except LockLostError as error:
                 if any(grant.loss() for grant in hold._grants if grant.claim.owner != owner):
                     raise
-                lost = next(grant for grant in hold._grants if grant.loss())
-                if monotonic() >= until:
-                    return Busy(lost.claim.key[1], 0)
+                if not tries_left or monotonic() >= until:
+                    raise unavailable(self._name, error) from error
                 hold._start_again()
             else:
-                return None
+                break
+        return None
 
     async def _evict(self, name: str, owner: str | None) -> bool:
         evict = super()._evict

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import deque
+from math import inf
+from time import monotonic
 from typing import Any
 
 from redis.exceptions import AskError, ClusterCrossSlotError, ClusterDownError, MovedError, ResponseError, TryAgainError
 
-from .._errors import LockOutcomeUnknownError
+from .._errors import outcome_unknown
 from .request import MIGRATION_PAUSE, Request
 from .topology import Address
 from .wire import Wire, pack_command
@@ -26,6 +28,7 @@ class Commit(Request[Any]):
     writes: list[bytes]
     _checked = False
     _in_doubt = False
+    _time_left: float | None = None  # while it waits for its turn
     may_have_run = False
 
     def start(self, wire: Wire) -> None:
@@ -35,6 +38,8 @@ class Commit(Request[Any]):
         self._checked = False
         if len(turns) == 1:
             self._begin_turn(wire)
+        elif self._time_left is None:  # waiting for a turn is not Redis's silence, which would close the connection
+            self._time_left, self.limit = self.limit - monotonic(), inf
 
     def pack(self, wire: Wire) -> bytes | None:
         key = self.arguments[1]
@@ -78,7 +83,7 @@ class Commit(Request[Any]):
     def fail(self, wire: Wire, error: Exception) -> None:
         others = wire.state.pop(Commit, ())
         self._unwatch(wire)
-        if self._in_doubt:
+        if self._in_doubt or (self._time_left is not None and isinstance(error, TimeoutError)):
             self.abort(error)
         else:
             super().fail(wire, error)
@@ -88,15 +93,13 @@ class Commit(Request[Any]):
 
     def abort(self, cause: Exception) -> None:
         if self._in_doubt and not self.future.done():
-            error = LockOutcomeUnknownError(
-                f"the outcome of the transaction under lock {self.name!r} is unknown: it was sent once, "
-                f"and its reply was lost ({cause})"
-            )
-            error.__cause__ = cause
-            self.future.set_result(error)
+            self.future.set_result(outcome_unknown(self.name, cause))
         super().abort(cause)
 
     def _begin_turn(self, wire: Wire) -> None:
+        if self._time_left is not None:
+            self.limit = monotonic() + self._time_left
+            self._time_left = None
         wire.watched[self.arguments[1]] = []
         wire.send(self)
 

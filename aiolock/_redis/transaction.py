@@ -11,7 +11,7 @@ from redis.client import EMPTY_RESPONSE, NEVER_DECODE
 from redis.commands import AsyncCoreCommands
 from redis.exceptions import ResponseError
 
-from .._errors import LockError, LockOutcomeUnknownError
+from .._errors import LockError
 from .wire import pack_command
 
 if TYPE_CHECKING:
@@ -47,6 +47,8 @@ class Transaction(AsyncCoreCommands):
         words = (*self._encoder.encode(args[0]).split(), *map(self._encoder.encode, args[1:]))
         if words[0].upper() in _REFUSED:
             raise ValueError(f"{args[0]} can't be part of a transaction")
+        if words[0].upper().startswith(b"EVALSHA"):
+            raise ValueError("use eval() in a transaction: with evalsha(), a missing script would fail it halfway")
         self._commands.append((args[0], pack_command(tuple(map(bytes, words))), options))
         return self
 
@@ -76,12 +78,8 @@ class Transaction(AsyncCoreCommands):
         try:
             replies = await commit.future
         except asyncio.CancelledError:
-            # The hold's own interruption would come out as LockLostError, which says that nothing was written.
-            if commit.may_have_run and self._hold._interrupts_alone():
-                raise LockOutcomeUnknownError(
-                    f"the outcome of the transaction under lock {self._hold.name!r} is unknown: "
-                    "the lock was lost before its reply came"
-                ) from None
+            if commit.may_have_run and self._hold.lost:
+                self._hold._grants[0].write_in_doubt = True
             raise
         if replies is None:
             raise self._hold._found_gone()

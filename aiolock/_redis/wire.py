@@ -207,14 +207,16 @@ class Wire:
                 if len(self._parts) < self.pending[0].replies:
                     continue
                 reply, self._parts = self._parts, []
-            self.pending.popleft().answer(self, reply)
+            exchange = self.pending.popleft()
+            if not self.pending and not self._outbox:
+                self.patience = PATIENCE
+            exchange.answer(self, reply)
 
     def _tick(self) -> None:
         # Counts ticks, not time, so that a blocked loop isn't taken for a silent server.
         self._ticker = None
         if not self.pending and not self._outbox:
             self._silent_ticks = 0
-            self.patience = PATIENCE
         elif self._silent_ticks * TICK >= self.patience:
             self.close(TimeoutError(f"no answer for {self.patience:.1f} s"))
         else:

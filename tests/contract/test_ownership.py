@@ -131,4 +131,4 @@ async def test_an_owner_that_fails_without_releasing_loses_the_lock(rig, warning
     [warning] = await until(warnings_logged, 1)
     assert "careless" in warning and rig.name in warning
     assert holds[0].lost
-    await use(rig.rival(wait=0))
+    await use(rig.rival(wait=5))

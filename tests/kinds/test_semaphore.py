@@ -160,3 +160,12 @@ async def test_info_owned_and_force_release_go_by_permit(site, spawn, no_timer):
     assert await owners(lock) == [theirs.owner, third.owner]
     assert await lock.force_release()
     assert site.keys() == []
+
+
+async def test_callers_with_another_limit_do_not_keep_a_dead_waiter_alive(server, client):
+    queue = "pool{pool}:aiolock:queue"
+    server.admin.zadd(queue, {"gone:1 semaphore:1 P": 1})
+    server.admin.pexpire(queue, 9000)
+    with pytest.raises(LockConflictError):
+        await semaphore(client).acquire()
+    assert server.admin.pttl(queue) <= 9000

@@ -416,3 +416,30 @@ async def test_it_works_through_sentinel():
             tx.hset(ONE, "stock", 5).hgetall(ONE)
         assert tx.results == [1, {"stock": "5"}]
         assert keys(group.master) == [ONE]
+
+
+async def test_a_loss_that_interrupts_a_child_tasks_commit_is_an_unknown_outcome(server, proxy, flaky):
+    with pytest.raises(LockOutcomeUnknownError):
+        async with mutex(flaky, lease=3, renew=False), mutex(flaky) as hold, asyncio.TaskGroup() as group:
+            proxy.reply_delay = 1.6
+            group.create_task(count(hold))
+    proxy.reply_delay = 0
+    assert server.admin.mget(ONE, TWO) == ["1", "1"]
+
+
+async def test_waiting_for_a_turn_is_not_taken_for_silence(server, proxy, flaky, monkeypatch):
+    monkeypatch.setattr("aiolock._redis.claim.ANSWER_WITHIN", 1)
+    async with mutex(flaky) as hold:
+        proxy.reply_delay = 0.02
+        await asyncio.gather(*(count(hold) for _ in range(50)))
+    assert server.admin.get(ONE) == "50"
+
+
+async def test_a_registered_script_is_refused_before_anything_is_written(server, client):
+    script = client.register_script("return redis.call('incr', KEYS[1])")
+    async with mutex(client) as hold:
+        with pytest.raises(ValueError, match="eval"):
+            async with hold.transaction() as tx:
+                tx.incr(ONE)
+                await script(keys=[TWO], client=tx)
+    assert keys(server) == []

@@ -36,17 +36,20 @@ if not reserved(owner) then
     ticket = math.max(microseconds(), (call('zrange', queue, -1, -1, 'withscores')[2] or 0) + 1)
   end
   call('zadd', queue, ticket, entry .. (intent == 'L' and ' L' or ' P'))
-  if intent ~= 'T' or call('pttl', queue) < 0 then call('pexpire', queue, QUEUE_MS) end
+  if call('pttl', queue) < 0 then call('pexpire', queue, QUEUE_MS) end
   local other_kind = advance(owner)
   if other_kind and holds == 'nothing' then
     dequeue(owner, mode)
     return {other_kind}
   end
+  -- Only those who stay keep the queue alive, so that the dead of another kind can't block the name for ever.
+  if intent ~= 'T' then call('pexpire', queue, QUEUE_MS) end
 end
 
 if reserved(owner) then
   dequeue(owner, mode)
   local fence = take()
+  advance(owner) -- opening the key may have freed an expired permit
   announce_expiry(next_expiry())
   return fence
 end

@@ -23,7 +23,7 @@ local function grant(owner, _, ttl, description)
   if turn then call('del', name) end
   call('hset', name, owner, '1', HOLDER, description)
   call('pexpire', name, ttl)
-  ttl_left = tonumber(ttl)
+  found, ttl_left = 'mutex', tonumber(ttl)
 end
 
 -- If `owner` has the lock already, refreshes it and returns its description.
