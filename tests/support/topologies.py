@@ -47,6 +47,9 @@ def cut_off(replica):
 
 
 def _acknowledged(connection, count):
+    # Without replicas a write has offset 0, which one that is still syncing would "acknowledge".
+    if connection.info("replication")["connected_slaves"] < count:
+        return False
     key = "sync"
     if connection.info("cluster")["cluster_enabled"]:
         key = next(key for key in map(str, itertools.count()) if _is_local(connection, key))
