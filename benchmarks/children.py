@@ -22,9 +22,9 @@ class Parent:
         self.pipe = pipe
         self.index = index  # of this child among its siblings
 
-    async def ready(self) -> float:
-        """End the warm-up. Returns at the instant when all siblings start, and gives that instant."""
-        self.pipe.send(None)
+    async def ready(self, result: object = None) -> float:
+        """End the warm-up, or a slice. Returns at the instant when all siblings start, and gives that instant."""
+        self.pipe.send(result)
         start: float = self.pipe.recv()
         await asyncio.sleep(start - monotonic())
         return start

@@ -1,6 +1,8 @@
 """Cycles a second when nobody waits: each task has a name of its own."""
 
 import asyncio
+from collections import Counter
+from contextlib import ExitStack
 from time import monotonic
 
 from .. import contenders as c
@@ -10,6 +12,7 @@ from ..report import Comparison, heading, target
 from ..servers import Site, open_site
 
 RATE, COMMANDS = "cycles/s", "commands a cycle"
+SLICE = 0.15
 # Polling plays no part here, so each library runs with its default.
 LIBRARIES = [c.AIOLOCK, c.REDIS_PY, c.REDIS_LOCK_PY, c.COREDIS, c.POTTERY]
 
@@ -31,31 +34,43 @@ async def warm_up(new_lock: c.NewLock, names: list[str]) -> None:
     await cycle(new_lock, names, monotonic() + 0.1)
 
 
-async def _job(parent: Parent, key: str, address: c.Address, tasks: int, seconds: float) -> None:
+async def _job(parent: Parent, key: str, address: c.Address, tasks: int) -> None:
     names = [address.name(f"bench:{task}") for task in range(tasks)]
     async with c.CONTENDERS[key].connect(address) as new_lock:
         await warm_up(new_lock, names)
-        await parent.ready()
-        start = monotonic()
-        cycles = await cycle(new_lock, names, start + seconds)
-        parent.finish((cycles, monotonic() - start))
+        result = None
+        while True:
+            start = await parent.ready(result)
+            result = await cycle(new_lock, names, start + SLICE), monotonic() - start
 
 
-def measure(site: Site, contender: c.Contender, tasks: int, seconds: float) -> Figures:
+def _round(site: Site, lineup: list[c.Contender], tasks: int, slices: int) -> dict[c.Contender, Figures]:
+    """A machine's speed drifts within a second, so the contenders take turns in short slices."""
     site.clear()
-    with children(1, _job, contender.key, site.address, tasks, seconds) as child:
-        child.hear()
-        site.restart_counting()
-        child.start()
-        [(cycles, elapsed)] = child.hear()
-    return {RATE: cycles / elapsed, COMMANDS: site.commands(contender) / cycles}
+    totals = {each: Counter[str]() for each in lineup}
+    with ExitStack() as stack:
+        processes = {}
+        for each in lineup:
+            processes[each] = stack.enter_context(children(1, _job, each.key, site.address, tasks))
+            processes[each].hear()
+        for _ in range(slices):
+            for each, child in processes.items():
+                site.restart_counting()
+                child.start()
+                [(cycles, seconds)] = child.hear()
+                totals[each].update(cycles=cycles, seconds=seconds, commands=site.commands(each))
+    return {
+        each: {RATE: total["cycles"] / total["seconds"], COMMANDS: total["commands"] / total["cycles"]}
+        for each, total in totals.items()
+    }
 
 
 def _compare(plan: Plan, title: str, lineup: list[c.Contender], tasks: int, cluster: bool) -> Comparison:
-    seconds = plan.size(0.8, 0.2)
-    heading(title + " on Cluster" * cluster, f"One process, an empty body, {seconds:g} s a run.")
+    slices, lineup = plan.size(10, 1), plan.chosen(lineup)
+    heading(title + " on Cluster" * cluster, f"One process, an empty body, {slices} slices of {SLICE:g} s a run.")
     with open_site(cluster) as site:
-        result = Comparison(plan.interleave(plan.chosen(lineup), lambda each: measure(site, each, tasks, seconds)))
+        rounds = [_round(site, lineup, tasks, slices) for _ in range(plan.rounds)]
+    result = Comparison({each: [figures[each] for figures in rounds] for each in lineup})
     result.show(RATE)
     return result
 
