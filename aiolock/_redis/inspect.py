@@ -17,7 +17,7 @@ ANSWER_WITHIN = 4.5
 
 
 class Sighting(NamedTuple):
-    found: str  # as survey() in base.lua calls it
+    found: str  # as survey.lua calls it
     info: LockInfo | None
 
 

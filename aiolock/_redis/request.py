@@ -142,6 +142,7 @@ class Request(Generic[T]):
     def settle(self, reply: Any) -> None:
         if not self.future.done():
             self.future.set_result(self.parse(self, reply))
+            del self.parse  # it may lead back here, and cycles wait for the garbage collector
         self.commands.open.discard(self)
 
     def abort(self, cause: Exception) -> None:

@@ -25,13 +25,14 @@ class Scripts(NamedTuple):
 @cache
 def scripts_for(store: str, cluster: bool) -> Scripts:
     """The scripts of the kinds of lock that are stored as lua/<store>.lua describes."""
+    free, alone = (["mutex_acquire_free"], ["mutex_release_alone"]) if store == "mutex" else ([], [])
     return Scripts(
-        Script("base", store, "queue", "fence", "acquire", cluster=cluster),
+        Script("base", "fence", *free, "survey", store, "queue", "acquire", cluster=cluster),
         Script(f"{store}_renew"),
-        Script("base", store, "queue", "release", cluster=cluster),
+        Script("base", *alone, "survey", store, "queue", "release", cluster=cluster),
     )
 
 
-INSPECT = Script("base", "inspect")
+INSPECT = Script("base", "survey", "inspect")
 ADOPT_FENCE = Script("base", "fence", "adopt_fence")
 IDENTIFY = Script("identify")

@@ -10,7 +10,7 @@ local skipped = false
 local function take()
   local now = microseconds()
   local fence = record_fence(now, now)
-  grant(owner, mode, ttl, string.format('%.0f %.0f ', fence, math.floor(now / 1000)) .. who)
+  grant(owner, mode, ttl, describe(fence, now, who))
   return skipped and -fence or fence
 end
 

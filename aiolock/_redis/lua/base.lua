@@ -1,29 +1,13 @@
 -- Starts every script but the renewals. KEYS: the lock, its queue, its last fence.
 local call, name, queue = redis.call, KEYS[1], KEYS[2]
 local HOLDER, TURN, KIND = 'aiolock:holder', 'aiolock:turn', 'aiolock:kind'
+local PUBLISH = CLUSTER and redis.REDIS_VERSION and 'spublish' or 'publish'
 
 local function microseconds()
   local time = call('time')
   return time[1] * 1000000 + time[2]
 end
 
--- What the key holds: 'nothing', 'string', 'redisson', one of our kinds, or words that start with 'a '.
--- Then its TTL, and for a mutex the holder's description and the owner that it is reserved for.
-local function survey()
-  local ttl = call('pttl', name)
-  if ttl == -2 then return 'nothing', ttl end
-  local form = call('type', name).ok
-  if form == 'string' then return form, ttl end
-  if form ~= 'hash' then return 'a ' .. form, ttl end
-  if ttl == -1 then return 'a hash without a TTL', ttl end
-  local ours = call('hmget', name, HOLDER, TURN, KIND)
-  if ours[3] then return ours[3], ttl end
-  if ours[1] or ours[2] then return 'mutex', ttl, ours[1], ours[2] end
-  if call('hlen', name) == 1 then
-    local field = call('hgetall', name)
-    if #field[1] > 33 and field[1]:find('^[%x%-]+:%d+$') and field[2]:find('^%d+$') then
-      return 'redisson', ttl
-    end
-  end
-  return 'a hash with fields that are no lock\'s', ttl
+local function redisson_channel()
+  return 'redisson_lock__channel:' .. (name:find('{', 1, true) and name or '{' .. name .. '}')
 end

@@ -4,9 +4,8 @@ local TURN_MS, LOOK_MS = 2000, 5000
 
 -- Returns how many heard it, or nil where that can't be known. A refusal must not abort the script.
 local function publish(channel, message)
-  local sharded = CLUSTER and redis.REDIS_VERSION
-  local heard = redis.pcall(sharded and 'spublish' or 'publish', channel, message)
-  if type(heard) == 'number' and (sharded or not CLUSTER) then return heard end
+  local heard = redis.pcall(PUBLISH, channel, message)
+  if type(heard) == 'number' and (PUBLISH == 'spublish' or not CLUSTER) then return heard end
 end
 
 -- Waiters look by themselves every LOOK_MS; tell them if the name may come free sooner.

@@ -10,6 +10,6 @@ if call('exists', queue) == 1 then
   if held and manner and found ~= 'nothing' then announce_expiry(next_expiry()) end
 end
 if found == 'nothing' and mode == 'mutex' and manner ~= 'quietly' then
-  publish('redisson_lock__channel:' .. (name:find('{', 1, true) and name or '{' .. name .. '}'), '0')
+  publish(redisson_channel(), '0')
 end
 return held and 1 or 0

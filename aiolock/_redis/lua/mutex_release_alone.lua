@@ -1,0 +1,6 @@
+-- A short cut ahead of release.lua, for an ordinary release that nobody of ours waits for.
+if not ARGV[3] and call('exists', queue) == 0 and type(redis.pcall('hget', name, ARGV[1])) == 'string' then
+  call('del', name)
+  redis.pcall(PUBLISH, redisson_channel(), '0')
+  return 1
+end
