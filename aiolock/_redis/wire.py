@@ -211,6 +211,8 @@ class Wire:
             if not self.pending and not self._outbox:
                 self.patience = PATIENCE
             exchange.answer(self, reply)
+            if not self.pending and self._on_push is None:
+                await asyncio.sleep(0)  # the caller goes first, and we get ready to read while Redis works
 
     def _tick(self) -> None:
         # Counts ticks, not time, so that a blocked loop isn't taken for a silent server.
