@@ -106,3 +106,14 @@ def test_acquires_stuck_in_a_full_socket_are_undone_at_the_end_of_the_loop(serve
     wait_until(lambda: server.admin.info("clients")["connected_clients"] == 1)
     assert all(task.cancelled() for task in tasks)
     assert [key for key in server.admin.keys("job:*") if not key.endswith("fence")] == []
+
+
+def test_the_end_of_the_loop_does_not_wait_out_a_hold_whose_renewal_is_unanswered(server, warnings_logged):
+    async def main():
+        hold = await AsyncRedisLock(server.client(), "n", lease=12).acquire()
+        server.process.send_signal(signal.SIGSTOP)
+        await until(lambda: hold.remaining < 7.7)  # the renewal has been sent
+        return hold
+
+    assert not asyncio.run(main()).lost
+    assert warnings_logged() == []

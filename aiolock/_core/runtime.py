@@ -116,7 +116,7 @@ class Runtime:
         while monotonic() < limit and self._still_cleaning_up():
             await asyncio.sleep(0.005)
         del _runtimes[self.loop]
-        self.watchdog.stop()
+        self.watchdog.close()
         for key in list(self.lines):
             self.close_line(key)
         while self.sessions:

@@ -14,7 +14,7 @@ BATCH = 200  # grants tended before the loop gets a turn
 
 
 class Watched(Protocol):
-    appointment: int  # 0: none
+    appointment: int  # its latest
 
     def tend(self) -> None: ...
 
@@ -22,39 +22,46 @@ class Watched(Protocol):
 class Watchdog:
     def __init__(self, spawn: Callable[[Coroutine[Any, Any, None], str], asyncio.Task[None]]) -> None:
         self._spawn = spawn
-        self._heap: list[tuple[float, int, Watched]] = []  # superseded entries stay until they are in the way
+        # Times and appointments; superseded ones stay until they are in the way. The garbage collector ignores
+        # tuples of numbers, where ones that held a grant would bring on full collections.
+        self._heap: list[tuple[float, int]] = []
+        self._watched: dict[int, Watched] = {}
         self._appointments = count(1)
-        self._watched = 0
         self._sleeper = Waiter("watchdog")
         self._wakes_at = inf
         self._task: asyncio.Task[None] | None = None
+        self._closed = False
 
     def watch(self, grant: Watched, when: float) -> None:
         """Call `grant.tend()` at `when`, in place of any earlier appointment."""
-        if not grant.appointment:
-            self._watched += 1
-        if len(self._heap) > 2 * self._watched + 32:
-            self._heap = [entry for entry in self._heap if entry[1] == entry[2].appointment]
+        if self._closed:
+            return
+        self._watched.pop(grant.appointment, None)
+        if len(self._heap) > 4 * len(self._watched) + 32:
+            self._heap = [entry for entry in self._heap if entry[1] in self._watched]
             heapify(self._heap)
         grant.appointment = next(self._appointments)
-        heappush(self._heap, (when, grant.appointment, grant))
+        self._watched[grant.appointment] = grant
+        heappush(self._heap, (when, grant.appointment))
         if self._task is None:
             self._start()
         elif when < self._wakes_at:
             self._sleeper.wake()
 
     def forget(self, grant: Watched) -> None:
-        if grant.appointment:
-            grant.appointment = 0
-            self._watched -= 1
+        self._watched.pop(grant.appointment, None)
 
     def stop(self) -> None:
         """Forget every grant, and end the task."""
-        for _, _, grant in self._heap:
-            self.forget(grant)
+        self._watched.clear()
         self._heap.clear()
         if self._task is not None:
             self._task.cancel()
+
+    def close(self) -> None:
+        """Stop for good: the renewals that fail as the connections close would ask to be retried."""
+        self._closed = True
+        self.stop()
 
     def _start(self) -> None:
         self._task = self._spawn(self._run(), "watchdog")
@@ -72,9 +79,7 @@ class Watchdog:
             for _ in range(BATCH):
                 if not self._heap or self._heap[0][0] > now:
                     break
-                _, appointment, grant = heappop(self._heap)
-                if appointment == grant.appointment:
-                    self.forget(grant)
+                if grant := self._watched.pop(heappop(self._heap)[1], None):
                     grant.tend()
             if self._heap:
                 self._wakes_at = self._heap[0][0]
