@@ -1,0 +1,73 @@
+"""Format 1, spelt out. Processes of different releases share it, so these literals must keep passing."""
+
+import asyncio
+import os
+import re
+import socket
+from datetime import UTC, datetime
+
+import pytest
+
+from aiolock import AsyncRedisLock, AsyncRedisReadWriteLock, AsyncRedisSemaphore
+
+from .support.waiting import cancel, until, use
+
+CLIENT = "0b9d4c1e-5a57-4f0b-9c53-2f6f1d8e7a10"
+OWNER = f"{CLIENT}:7"
+DESCRIPTION = '1767225600000123 1767225600000 ["web-1", 4711,"Task-3","nightly"]'
+YEAR_2100_MS = 4102444800000
+
+KINDS = {
+    "mutex": lambda client, **options: AsyncRedisLock(client, "n", **options),
+    "write": lambda client, **options: AsyncRedisReadWriteLock(client, "n", **options).write,
+    "semaphore:1": lambda client, **options: AsyncRedisSemaphore(client, "n", 1, **options),
+}
+
+
+def fields(mode, owner, description, expiry):
+    if mode == "mutex":
+        return {owner: "1", "aiolock:holder": description}
+    return {"aiolock:kind": "read-write" if mode == "write" else mode, owner: f"{expiry} {mode} 1 {description}"}
+
+
+@pytest.mark.parametrize("mode", KINDS)
+async def test_a_hold_and_its_waiter_are_written_in_it(server, client, rival, mode):
+    asyncio.current_task().set_name("job")
+    async with KINDS[mode](client, label="nightly") as hold:
+        waiter = asyncio.create_task(use(KINDS[mode](rival)))
+        [entry] = await until(lambda: [e for e in server.admin.zrange("n{n}:aiolock:queue", 0, -1) if e[-1] == "L"])
+        assert server.admin.get("n{n}:aiolock:fence") == str(hold.fence)
+        stored = {key: re.sub(r"(?<!\S)\d{13} ", "MS ", value) for key, value in server.admin.hgetall("n").items()}
+        channels = sorted(server.admin.pubsub_channels())
+        await cancel(waiter)
+
+    description = f'{hold.fence} MS ["{socket.gethostname()}", {os.getpid()},"job","nightly"]'
+    assert stored == fields(mode, hold.owner, description, "MS")
+    waiting_client = re.fullmatch(rf"([0-9a-f-]{{36}}):\d+ {mode} L", entry)[1]
+    assert channels == ["n{n}:aiolock:queue", f"n{{n}}:aiolock:queue:{waiting_client}"]
+
+
+@pytest.mark.parametrize("mode", KINDS)
+async def test_a_stored_hold_is_read_whole_and_excludes(server, client, mode):
+    server.admin.hset("n", mapping=fields(mode, OWNER, DESCRIPTION, YEAR_2100_MS))
+    server.admin.pexpireat("n", YEAR_2100_MS)
+    lock = KINDS[mode](client)
+    assert await lock.try_acquire() is None
+    [holder] = (await lock.info()).holders
+    assert (holder.owner, holder.count, holder.fence) == (OWNER, 1, 1767225600000123)
+    assert holder.acquired_at == datetime(2026, 1, 1, tzinfo=UTC)
+    assert (holder.host, holder.pid, holder.task, holder.label) == ("web-1", 4711, "Task-3", "nightly")
+
+
+@pytest.mark.parametrize(("name", "stem"), [("n", "n{n}"), ("{t}:n", "{t}:n{}")])
+async def test_a_stored_waiter_and_fence_are_honoured(server, client, name, stem):
+    server.admin.set(f"{stem}:aiolock:fence", YEAR_2100_MS * 1000)
+    with server.admin.pubsub() as listener:
+        listener.subscribe(f"{stem}:aiolock:queue:{CLIENT}")
+        assert listener.get_message(timeout=30)["type"] == "subscribe"
+        async with AsyncRedisLock(client, name) as hold:
+            server.admin.zadd(f"{stem}:aiolock:queue", {f"{OWNER} mutex L": 5})
+        assert server.admin.hgetall(name) == {"aiolock:turn": OWNER}
+        assert listener.get_message(timeout=30)["data"] == OWNER
+    assert server.admin.zscore(f"{stem}:aiolock:queue", f"{OWNER} mutex L") == -5
+    assert hold.fence == YEAR_2100_MS * 1000 + 1
