@@ -40,9 +40,9 @@ class Target:
             try:
                 clients = self._clients()
             except (ValueError, TypeError, RedisError, RedisClusterException):
-                # The error's own words may quote a piece of the password.
-                form = "redis[s]://[USER:PASSWORD@]HOST[:PORT]" + ("" if self.cluster else "[/DB] or unix://PATH")
-                advice = "with only redis-py's options after '?', and the password percent-encoded"
+                # The error's own words may quote a piece of the password. Ours avoid an @, which would be masked.
+                form = "redis[s]://HOST[:PORT]" + ("" if self.cluster else "[/DB] or unix://PATH")
+                advice = "with only redis-py's options after '?', and any password percent-encoded"
                 raise Failure(f"bad URL: write {form}, {advice}", USAGE) from None
             for client in clients:
                 stack.push_async_callback(client.aclose)

@@ -122,3 +122,8 @@ async def test_cluster(aiolock):
         )
     assert [lock["name"] for lock in listed.json()] == names
     assert ran == (0, "ran\n", "") and partial.refused(0, "use --cluster") and plain.refused(69, "use --cluster")
+
+
+async def test_the_advice_on_a_bad_url_is_not_taken_for_a_password(aiolock):
+    result = await aiolock("list", url="no-scheme")
+    assert result.refused(2, "redis[s]://") and "***" not in result.err
