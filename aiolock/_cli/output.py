@@ -5,6 +5,7 @@ import io
 import logging
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 from rich.console import Console, RenderableType
 
@@ -23,8 +24,9 @@ def inert(value: object) -> str:
 
 
 def say(message: object) -> None:
-    with contextlib.suppress(OSError):  # a terminal that has gone must not keep `run` from stopping its command
-        sys.stderr.write(f"aiolock: {inert(message)}\n")
+    with contextlib.suppress(OSError):  # a closed stderr, or a terminal that has gone, must not change the status
+        if sys.stderr:
+            sys.stderr.write(f"aiolock: {inert(message)}\n")
 
 
 def write(content: RenderableType) -> None:
@@ -42,8 +44,12 @@ class _Redacting(io.TextIOWrapper):
 
 
 class _Say(logging.Handler):
+    """Writes from a thread: a full pipe or a Ctrl-S must not keep `run` from stopping its command on a loss."""
+
+    _writer = ThreadPoolExecutor(1)
+
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
+        self._writer.submit(say, record.getMessage())
 
 
 def guard_streams() -> None:

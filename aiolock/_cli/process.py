@@ -31,6 +31,7 @@ class ProcessTree:
         loop = asyncio.get_running_loop()
         self.ended: asyncio.Future[int] = loop.create_future()  # the command's status, or minus its fatal signal
         loop.add_signal_handler(signal.SIGCHLD, self._reap)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])  # our parent may have blocked it
         ignored_by_python = signal.SIGPIPE, signal.SIGXFSZ
         self._pid = os.posix_spawnp(command[0], command, environment, setsigmask=(), setsigdef=ignored_by_python)
 

@@ -130,6 +130,42 @@ async def test_a_loss_that_only_the_release_finds_is_reported(start, client):
     assert (await command.result()).refused(76, "was lost")
 
 
+async def test_a_loss_stops_the_command_while_nobody_reads_stderr(start, client):
+    reader, writer = os.pipe()
+    with open(reader, "rb", 0) as stalled:
+        with open(writer, "wb", 0) as full:
+            os.set_blocking(writer, False)
+            while full.write(b"." * 4096):
+                pass
+            os.set_blocking(writer, True)
+            command = await start("run", "job", "--lease", 2, *shell(f"echo $$; exec sleep {LONG}"), stderr=full)
+        pid = await command.line()
+        await client.delete("job")
+        await until(lambda: not is_alive(pid))
+        assert b"was lost" in await asyncio.to_thread(stalled.read)
+    assert (await command.result()).status == 76
+
+
+def after(statement):
+    """The command, as a parent that did this would start it."""
+    again = "os.execv(sys.executable, [sys.executable, '-m', 'aiolock', *sys.argv[1:]])"
+    return "-c", f"import os, signal, sys; {statement}; {again}"
+
+
+async def test_a_closed_stderr_changes_no_outcome(start, aiolock, client):
+    program = after("os.close(2)")
+    command = await start("run", "job", "--lease", 2, *shell(f"echo ready; exec sleep {LONG}"), program=program)
+    await command.line()
+    await client.set("job", "another holder", ex=LONG)
+    assert (await aiolock("run", "job", "--wait", 0, "--", "true", program=program)).status == 75
+    assert (await command.result()).status == 76
+
+
+async def test_the_end_is_seen_under_a_parent_that_blocks_sigchld(aiolock):
+    program = after("signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])")
+    assert await aiolock("run", "job", *shell("exit 7"), program=program) == (7, "", "")
+
+
 READS_THE_TERMINAL = """
 import signal
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGUSR1])
