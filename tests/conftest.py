@@ -1,10 +1,16 @@
 import contextlib
 import logging
+import signal
 
 import pytest
 
 from .support.proxy import Proxy
 from .support.servers import Server
+
+
+def pytest_configure():
+    # A background job ignores Ctrl-C, and would pass that on to the programs that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

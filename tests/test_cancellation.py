@@ -352,7 +352,6 @@ import asyncio, signal, sys, anyio, redis.asyncio
 from aiolock import AsyncRedisLock
 
 url, runner, ending = sys.argv[1:]
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 
 async def stay(lock):
     async with lock:

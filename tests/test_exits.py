@@ -62,7 +62,7 @@ async def test_short_extensions_postpone_no_renewal(client):
 
 
 async def test_the_undo_of_a_refused_acquire_is_not_repeated(server, client, quick_sweeps):
-    server.admin.config_set("min-replicas-to-write", 1)
+    server.admin.execute_command("ACL", "SETUSER", "default", "-exists")  # both scripts call it
     with pytest.raises(LockUnavailableError):
         await AsyncRedisLock(client, "n").try_acquire()
     await until(lambda: server.admin.info("clients")["connected_clients"] == 1, 10)  # the session has gone idle
