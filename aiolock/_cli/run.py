@@ -87,6 +87,9 @@ async def _supervise(tree: ProcessTree, hold: Hold, signals: asyncio.Queue[Recei
         while True:
             tree.pass_on(await signals.get())
 
+    await asyncio.sleep(0)
+    while not signals.empty():  # these came before the command was there to get them from the terminal
+        tree.pass_on(signals.get_nowait()._replace(typed=False))
     passing = asyncio.create_task(pass_signals_on())
     lost: asyncio.Future[Any] = asyncio.create_task(hold.wait_lost())
     await asyncio.wait([tree.ended, lost], return_when=asyncio.FIRST_COMPLETED)

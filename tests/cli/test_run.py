@@ -192,3 +192,25 @@ async def test_on_a_terminal_it_names_the_holder_and_the_command_gets_the_keys_o
     command.process.send_signal(signal.SIGUSR1)
     result = await command.result()
     assert (result.status, result.out.count("interrupted")) == (0, 1)
+
+
+STARTS_AFTER_A_SIGNAL = """
+import os, threading
+from aiolock._cli import main, signals
+listening, spawn, listen = threading.Semaphore(0), os.posix_spawnp, signals._next
+def late_spawn(*arguments, **settings):
+    listening.acquire()
+    print("granted", flush=True)
+    listening.acquire()  # the listener is back, so it has handed the signal over
+    return spawn(*arguments, **settings)
+os.posix_spawnp, signals._next = late_spawn, lambda numbers: listening.release() or listen(numbers)
+main()
+"""
+
+
+async def test_ctrl_c_between_the_grant_and_the_start_reaches_the_command(start, client):
+    command = await start("run", "job", "--", "sleep", LONG, program=("-c", STARTS_AFTER_A_SIGNAL), terminal=True)
+    await command.shows("granted")
+    command.type("\x03")
+    assert (await command.result()).status == 128 + signal.SIGINT
+    assert not await client.exists("job")
