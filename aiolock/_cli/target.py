@@ -9,6 +9,8 @@ from urllib.parse import urlsplit
 
 from redis.asyncio import ConnectionPool, Redis, RedisCluster, Sentinel
 from redis.asyncio.connection import parse_url
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
 from redis.exceptions import RedisClusterException, RedisError
 
 from .exits import USAGE, Failure
@@ -59,6 +61,7 @@ class Target:
         settings = _settings(self.url or "")
         if self.cluster:
             settings.setdefault("port", REDIS_PORT)
+            settings["retry"] = Retry(NoBackoff(), 0)  # redis-py would wait for a stalled node eleven times
             return [RedisCluster(**_with_ssl_flag(settings))]
         return [_plain(settings)]
 

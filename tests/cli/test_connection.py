@@ -124,6 +124,17 @@ async def test_cluster(aiolock):
     assert ran == (0, "ran\n", "") and partial.refused(0, "use --cluster") and plain.refused(69, "use --cluster")
 
 
+async def test_list_does_not_try_a_stalled_cluster_node_again_and_again(aiolock):
+    with ClusterGroup() as group:
+        first, stalled, _ = group.masters
+        before = stalled.admin.info()["total_connections_received"]
+        with stalled.paused():
+            result = await aiolock("list", "--cluster", url=f"{first.url}?socket_timeout=2")
+        stalled.admin.ping()  # by its reply, the connections that were waiting have been accepted
+        assert result.refused(69, "unavailable")
+        assert stalled.admin.info()["total_connections_received"] - before < 5
+
+
 async def test_the_advice_on_a_bad_url_is_not_taken_for_a_password(aiolock):
     result = await aiolock("list", url="no-scheme")
     assert result.refused(2, "redis[s]://") and "***" not in result.err
