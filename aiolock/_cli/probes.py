@@ -48,6 +48,7 @@ async def scripts(client: Client, name: str) -> Finding:
 
 async def _hand_off(lock: AsyncRedisLock) -> None:
     async def take_turn() -> None:
+        await lock.try_acquire()  # a try that ends busy calls commands of its own
         async with lock:
             pass
 

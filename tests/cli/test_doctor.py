@@ -56,6 +56,7 @@ async def test_it_says_what_an_acl_refuses_and_what_it_could_not_check(aiolock, 
         doctor("unprefixed", smallest),
         doctor("turnkey", ["~*", "&*", "+@all", "-@scripting"]),
         doctor("no-queue", ["~*", "&*", "+@all", "-zadd"]),
+        doctor("no-holder", ["~*", "&*", "+@all", "-hkeys"]),  # only a try that ends busy needs it
         doctor("no-channels", ["~*", "+@all"]),
         doctor("no-subscribe", ["~*", "&*", "+@all", "-subscribe"]),
     )
@@ -63,6 +64,7 @@ async def test_it_says_what_an_acl_refuses_and_what_it_could_not_check(aiolock, 
     assert [(result.status, not_ok(result.out)) for result in results] == [
         (0, no_info),
         (0, no_info | {"scripts": "unchecked", "channels": "unchecked"}),
+        (1, {"scripts": "serious", "channels": "unchecked"}),
         (1, {"scripts": "serious", "channels": "unchecked"}),
         (1, {"scripts": "serious", "channels": "unchecked"}),
         (0, {"channels": "warning"}),
