@@ -1,6 +1,7 @@
 """Unusual ways out of a hold: in another task, through a re-entry, at the end of the loop."""
 
 import asyncio
+import logging
 import signal
 import threading
 
@@ -47,6 +48,17 @@ async def test_an_exception_passes_through_a_reentry_whose_exit_finds_the_loss(s
         async with lock, lock:
             server.admin.delete("n")
             raise ValueError("the body's")
+
+
+async def test_a_log_filter_that_raises_does_not_hide_a_loss(server, client, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("aiolock"), "filters", [lambda record: record.request_id])
+    asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
+    hold = await AsyncRedisLock(client, "n").acquire()
+    told = asyncio.create_task(hold.wait_lost())
+    server.admin.delete("n")
+    with pytest.raises(LockLostError):
+        await hold.extend()
+    await until(told.done, 5)
 
 
 async def test_short_extensions_postpone_no_renewal(client):

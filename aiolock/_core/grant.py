@@ -123,13 +123,14 @@ class Grant:
             return
         self._loss = why
         self.runtime.watchdog.forget(self)
+        for hold in self.holds:
+            hold._announce_loss(self, self.options.cancel_on_loss)
+        self._unlist_if_over()
+        # Last, since the application's handlers may raise.
         if telemetry and not quietly:
             telemetry.losses.add(1, telemetry.of[self.claim.mode])
         if not (self._abandoned or quietly):
             log.warning("lock %r was lost: %s", self.claim.key[1], why)
-        for hold in self.holds:
-            hold._announce_loss(self, self.options.cancel_on_loss)
-        self._unlist_if_over()
 
     def tend(self) -> None:
         """The watchdog's visit."""
