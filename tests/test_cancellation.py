@@ -348,7 +348,7 @@ def test_a_loop_that_ends_at_any_tick_leaves_nothing(server, caplog, run):
 
 
 PROGRAM = """
-import asyncio, signal, sys, anyio, redis.asyncio
+import asyncio, sys, anyio, redis.asyncio
 from aiolock import AsyncRedisLock
 
 url, runner, ending = sys.argv[1:]
