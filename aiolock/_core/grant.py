@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from asyncio import Future
+from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING
 
@@ -82,7 +83,7 @@ class Grant:
         """Raise the time left to `ttl`, within max_hold. The answer takes effect whether or not it's awaited."""
         ttl = max(0, min(ttl, self._cap - monotonic()))
         reply = self.claim.renew(ttl, len(self.holds), limit)
-        reply.add_done_callback(lambda _: self._refreshed(reply, ttl))
+        reply.add_done_callback(partial(self._refreshed, ttl))
         return reply
 
     def limit_by(self, options: Options) -> None:
@@ -96,7 +97,7 @@ class Grant:
         if self.holds and not self.loss():
             # The new master may have missed an extension, so give it the time that the holder counts on.
             reply = self.claim.renew((self.deadline - monotonic()) * 1.01, len(self.holds), self.deadline)
-            reply.add_done_callback(lambda _: self._refreshed(reply, 0))
+            reply.add_done_callback(partial(self._refreshed, 0))
             reply.add_done_callback(self._doubted)
 
     def leave(self, hold: Hold) -> Future[Confirmation] | None:
@@ -149,7 +150,7 @@ class Grant:
     def _plan(self, renew_at: float) -> None:
         self.runtime.watchdog.watch(self, min(renew_at, self.deadline) if self._renews else self.deadline)
 
-    def _refreshed(self, reply: Future[Confirmation], ttl: float) -> None:
+    def _refreshed(self, ttl: float, reply: Future[Confirmation]) -> None:
         if reply.cancelled():
             return
         answer = reply.result()
