@@ -67,13 +67,14 @@ async def _hand_off(lock: AsyncRedisLock) -> None:
 
 async def channels(server: Redis, name: str, sharded: bool) -> Finding:
     """A lock's channels start with its name."""
-    subscribe, publish = ("SSUBSCRIBE", "SPUBLISH") if sharded else ("SUBSCRIBE", "PUBLISH")
+    publish, subscribe, unsubscribe = ("s" * sharded + each for each in ("publish", "subscribe", "unsubscribe"))
     try:
         await server.execute_command(publish, name, "")  # type: ignore[no-untyped-call]
         async with server.pubsub() as listener:
-            await listener.execute_command(subscribe, name)
-            await listener.parse_response(block=False, timeout=HAND_OFF_WITHIN)
+            for command in (subscribe, unsubscribe):
+                await listener.execute_command(command, name)
+                await listener.parse_response(block=False, timeout=HAND_OFF_WITHIN)
     except ResponseError as error:
-        advice = f"Allow +{subscribe.lower()}, +{publish.lower()} and the channels &PREFIX*."
-        return Finding("warning", "channels", f"Waiters will poll, which is slower. {advice} Redis said: {error}")
+        advice = f"Allow +{subscribe}, +{unsubscribe}, +{publish} and the channels &PREFIX*."
+        return Finding("warning", "channels", f"Waiters may poll, which is slower. {advice} Redis said: {error}")
     return Finding("ok", "channels", "Waiters are told when it is their turn.")

@@ -1,5 +1,6 @@
 """From the connection options to a client."""
 
+import codecs
 import contextlib
 import re
 from collections.abc import AsyncIterator
@@ -41,7 +42,7 @@ class Target:
         async with contextlib.AsyncExitStack() as stack:
             try:
                 clients = self._clients()
-            except (ValueError, TypeError, RedisError, RedisClusterException):
+            except (ValueError, TypeError, LookupError, RedisError, RedisClusterException):
                 # The error's own words may quote a piece of the password. Ours avoid an @, which would be masked.
                 form = "redis[s]://HOST[:PORT]" + ("" if self.cluster else "[/DB] or unix://PATH")
                 advice = "with only redis-py's options after '?', and any password percent-encoded"
@@ -85,7 +86,9 @@ def _settings(url: str, needs_host: bool = True) -> dict[str, Any]:
         sound = bool((parts.hostname or not needs_host) and re.fullmatch(r"/?\d*/?", parts.path))
     if not sound or parts.fragment or "@" in parts.query:
         raise ValueError("malformed URL")
-    return TIMEOUTS | dict(parse_url(url))
+    settings: dict[str, Any] = TIMEOUTS | dict(parse_url(url))
+    codecs.lookup(settings.get("encoding", "utf-8"))  # redis-py would find out only at its first command
+    return settings
 
 
 def _with_ssl_flag(settings: dict[str, Any]) -> dict[str, Any]:

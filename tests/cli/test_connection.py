@@ -40,6 +40,7 @@ async def test_an_option_on_either_side_beats_the_environment_and_there_is_no_de
         f"redis://:{PASSWORD}@host:port",
         f"redis://:{PASSWORD}@host/zero",
         f"redis://:{PASSWORD}@host?no_such_option=1",
+        f"redis://:{PASSWORD}@host?encoding=no-such-encoding",
     ],
 )
 async def test_a_bad_url_is_refused_without_being_quoted(url, cluster):

@@ -59,6 +59,7 @@ async def test_it_says_what_an_acl_refuses_and_what_it_could_not_check(aiolock, 
         doctor("no-holder", ["~*", "&*", "+@all", "-hkeys"]),  # only a try that ends busy needs it
         doctor("no-channels", ["~*", "+@all"]),
         doctor("no-subscribe", ["~*", "&*", "+@all", "-subscribe"]),
+        doctor("no-unsubscribe", ["~*", "&*", "+@all", "-unsubscribe"]),
     )
     no_info = dict.fromkeys(("version", "role", "eviction"), "unchecked")
     assert [(result.status, not_ok(result.out)) for result in results] == [
@@ -67,6 +68,7 @@ async def test_it_says_what_an_acl_refuses_and_what_it_could_not_check(aiolock, 
         (1, {"scripts": "serious", "channels": "unchecked"}),
         (1, {"scripts": "serious", "channels": "unchecked"}),
         (1, {"scripts": "serious", "channels": "unchecked"}),
+        (0, {"channels": "warning"}),
         (0, {"channels": "warning"}),
         (0, {"channels": "warning"}),
     ]
