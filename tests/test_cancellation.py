@@ -344,7 +344,9 @@ def test_a_loop_that_ends_at_any_tick_leaves_nothing(server, caplog, run):
         assert keys(server) == [], f"tick {ticks}"
     gc.collect()  # an unclosed socket warns now
     wait_until(lambda: len(server.admin.client_list()) == 1, 10)
-    assert [record.getMessage() for record in caplog.records if record.levelname in ("WARNING", "ERROR")] == []
+    complaints = [record.getMessage() for record in caplog.records if record.levelname in ("WARNING", "ERROR")]
+    # Under -X dev, asyncio also reports slow callbacks on a busy machine.
+    assert [message for message in complaints if not message.startswith("Executing <")] == []
 
 
 PROGRAM = """

@@ -210,7 +210,8 @@ asyncio.run(parent())
 
 
 def test_a_forked_child_is_another_owner_and_leaves_the_parents_connections_alone(server):
-    command = [sys.executable, "-X", "dev", "-W", "error", "-c", FORK, server.url]
+    # Not -X dev, which reports slow callbacks on a busy machine.
+    command = [sys.executable, "-W", "error", "-c", FORK, server.url]
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout.splitlines() == [
