@@ -121,7 +121,8 @@ async def test_bare_acquire_does_nothing_when_busy_and_names_the_holder(server, 
 
 def test_bare_acquire_stops_between_batches_after_a_loss(server):
     with example("bare_acquire", server) as process:
-        wait_until(lambda: server.admin.exists("export:lock"))
+        # Not just the key: stopped before it has read its grant, the process would have no hold to lose.
+        assert "batch 1" in process.stdout.readline()
         process.send_signal(signal.SIGSTOP)
         wait_until(lambda: not server.admin.exists("export:lock"))
         process.send_signal(signal.SIGCONT)
