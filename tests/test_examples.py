@@ -51,6 +51,13 @@ def output_of_success(process):
     return output
 
 
+def next_line(process, starting):
+    for line in process.stdout:
+        if line.startswith(starting):
+            return line
+    pytest.fail(f"it ended without saying {starting!r}: {process.stderr.read()}")
+
+
 def numbers(pattern, output):
     match = re.search(pattern, output)
     assert match, output
@@ -122,7 +129,7 @@ async def test_bare_acquire_does_nothing_when_busy_and_names_the_holder(server, 
 def test_bare_acquire_stops_between_batches_after_a_loss(server):
     with example("bare_acquire", server) as process:
         # Not just the key: stopped before it has read its grant, the process would have no hold to lose.
-        assert "batch 1" in process.stdout.readline()
+        assert "batch 1" in next_line(process, "exported")
         process.send_signal(signal.SIGSTOP)
         wait_until(lambda: not server.admin.exists("export:lock"))
         process.send_signal(signal.SIGCONT)

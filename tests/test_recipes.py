@@ -13,14 +13,7 @@ from examples.transfer import OPENING_BALANCE, TRANSFERS, transfer
 
 from .support.servers import wait_until
 from .support.waiting import until_waiting
-from .test_examples import example, numbers, output_of_success, python
-
-
-def next_line(process, starting):
-    for line in process.stdout:
-        if line.startswith(starting):
-            return line
-    pytest.fail(f"it ended without saying {starting!r}: {process.stderr.read()}")
+from .test_examples import example, next_line, numbers, output_of_success, python
 
 
 def next_term(process):
