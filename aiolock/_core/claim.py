@@ -33,7 +33,8 @@ class Busy:
     look_in: float  # seconds until the name may come free with no message
     ticket: int = 0
     skipped: bool = False
-    holder: str | None = None
+    holder: str | None = None  # in words, which several holders may share
+    owner: bytes | None = None  # the holder's
 
 
 class Claim(Protocol):

@@ -210,6 +210,7 @@ class ServerClaim:
                 ticket=self._ticket,
                 skipped=bool(skipped),
                 holder=holder_in_words(found, holder, description),
+                owner=holder,
             )
         if answer.skipped:  # our turn came and we didn't hear of it
             self.session.subscriber.ping()

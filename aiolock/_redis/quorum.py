@@ -126,11 +126,12 @@ class QuorumClaim:
         return adopted if isinstance(adopted, LockError) else Granted(self._fence, started)
 
     def _busy(self, vote: Vote[Any], took: float) -> Busy:
-        holder, votes = Counter(busy.holder for busy in vote.noes).most_common(1)[0] if vote.noes else (None, 0)
+        tally = Counter((busy.owner, busy.holder) for busy in vote.noes)
+        (owner, holder), votes = tally.most_common(1)[0] if tally else ((None, None), 0)
         self._announced = not any(member.behind_a_string for member in self._members)
         if votes >= vote.majority:
             self._splits = 0
-            look_in = min(busy.look_in for busy in vote.noes if busy.holder == holder)
+            look_in = min(busy.look_in for busy in vote.noes if busy.owner == owner)
         else:
             self._splits += 1
             look_in = _jitter.uniform(0.001, min(max(took, 0.002) * 2 ** min(self._splits, 10), 0.25))

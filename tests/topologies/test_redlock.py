@@ -141,11 +141,12 @@ async def test_a_waiter_rides_out_the_loss_of_a_majority(servers, connect):
         await hold.extend()
 
 
-async def test_a_split_vote_is_undone_and_retried(servers, connect, no_timer):
-    """Two others have two servers each, and go away without a message."""
+@pytest.mark.parametrize("labels", ["aabb", "aaaa"], ids=["told apart by label", "told apart by owner alone"])
+async def test_a_split_vote_is_undone_and_retried(servers, connect, no_timer, labels):
+    """Others have four servers between them, and go away without a message."""
     others = [
-        await AsyncRedisLock(client, "lock", lease=600, label=str(i // 2)).acquire()
-        for i, client in enumerate(connect()[:4])
+        await AsyncRedisLock(client, "lock", lease=600, label=label).acquire()
+        for label, client in zip(labels, connect(), strict=False)
     ]
     lock = AsyncRedlock(connect(), "lock", lease=600)
     assert await lock.try_acquire() is None
