@@ -1,5 +1,6 @@
 """The lock on a majority of independent servers."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Iterable
 from time import monotonic
@@ -15,7 +16,7 @@ from .._errors import LockError
 from .._info import LockInfo
 from .._options import CommonOptions, Options
 from .._redis.claim import ServerClaim
-from .._redis.inspect import conflict, inspect
+from .._redis.inspect import Sighting, conflict, inspect
 from .._redis.quorum import STRAGGLERS, QuorumClaim
 from .._redis.session import Client, Session, check_client, check_name_on, session_for
 from .._redis.vote import Vote
@@ -56,14 +57,22 @@ class AsyncRedlock(BaseLock):
     async def _inspect(self, name: str) -> LockInfo | None:
         runtime = current_runtime()
         ballots = [inspect(session, name) for session in self._sessions(runtime)]
-        vote = await _poll(ballots, lambda sighting: bool(sighting.info and sighting.info.holders), name)
-        if not vote.ayes:
+        majority = (await _poll(ballots, _is_held, name)).majority
+        while True:
+            answers = [ballot.result() for ballot in ballots if ballot.done()]
+            sightings = [answer for answer in answers if not isinstance(answer, LockError)]
+            held: list[Any] = list(filter(_is_held, sightings))
+            if not held:
+                return None
+            owner, votes = Counter(each.info.holders[0].owner for each in held).most_common(1)[0]
+            # A rival has a minority while it tries. Where servers disagree, only the rest can say who holds the lock.
+            if votes >= majority or votes == len(held) or len(answers) == len(ballots):
+                break
+            await asyncio.wait([each for each in ballots if not each.done()], return_when=asyncio.FIRST_COMPLETED)
+        unknown = len(ballots) - len(sightings)
+        if votes + unknown < majority:
             return None
-        owner, votes = Counter(each.info.holders[0].owner for each in vote.ayes).most_common(1)[0]
-        unknown = vote.size - len(vote.ayes) - len(vote.noes)
-        if votes + unknown < vote.majority:
-            return None
-        sighting = next(each for each in vote.ayes if each.info.holders[0].owner == owner)
+        sighting = next(each for each in held if each.info.holders[0].owner == owner)
         if sighting.found not in ("mutex", "string", "redisson"):
             raise conflict(name, sighting.found.encode())
         return LockInfo(name, sighting.info.holders, 0)
@@ -78,6 +87,10 @@ class AsyncRedlock(BaseLock):
             for session in self._sessions(current_runtime())
         ]
         return bool((await _poll(ballots, bool, name)).ayes)
+
+
+def _is_held(sighting: Sighting) -> bool:
+    return bool(sighting.info and sighting.info.holders)
 
 
 async def _poll(ballots: list[Any], in_favour: Any, name: str) -> Vote[Any]:

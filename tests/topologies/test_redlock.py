@@ -182,6 +182,16 @@ async def test_of_those_who_try_at_once_exactly_one_enters(servers, connect):
         await until(lambda: not any(have_key(servers)))
 
 
+async def test_a_minority_that_answers_first_is_not_taken_for_the_holder(servers, connect, closing):
+    await AsyncRedlock(connect()[:2], "lock", lease=600).acquire()  # one rival, on two of the five
+    with Proxy(servers[3].port) as fourth, Proxy(servers[4].port) as fifth:
+        lock = AsyncRedlock([*connect()[:3], closing(fourth.client()), closing(fifth.client())], "lock")
+        async with lock as hold:
+            fourth.request_delay = fifth.request_delay = 0.1
+            assert (await lock.info()).holders[0].owner == hold.owner
+            assert await lock.owned()
+
+
 async def test_rivals_that_are_near_different_servers_all_make_progress(servers, closing, no_timer):
     """Each reaches its own servers first, so that votes really split."""
     with contextlib.ExitStack() as stack:
