@@ -15,7 +15,8 @@ Measure time with `asyncio.get_running_loop().time()` or `world.now`: `time.mono
 from .harness.decorator import simulated
 from .harness.network import Proxy
 from .harness.process import Process
+from .harness.replica import Replica
 from .harness.server import Server
 from .harness.world import World
 
-__all__ = ["Process", "Proxy", "Server", "World", "simulated"]
+__all__ = ["Process", "Proxy", "Replica", "Server", "World", "simulated"]

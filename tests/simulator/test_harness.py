@@ -10,7 +10,7 @@ import redis
 from aiolock import AsyncRedisLock, AsyncRedlock, LockLostError, LockUnavailableError
 from aiolock._base import clock
 
-from . import Process, Server, World, simulated
+from . import Process, Replica, Server, World, simulated
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
@@ -110,6 +110,69 @@ async def test_a_server_comes_back_empty_or_as_a_stale_copy(server, client):
     server.kill()
     server.start()
     assert server.admin.keys() == []
+
+
+@simulated
+async def test_a_server_is_old_until_it_restarts(server):
+    script = "return redis.call('info', 'server')"
+    assert "uptime_in_seconds:86400\r\n" in server.admin.eval(script, 0)
+    server.kill()
+    server.start()
+    await asyncio.sleep(2.5)
+    info = server.admin.info("server")
+    assert info["uptime_in_seconds"] == 2
+    assert info["server_time_usec"] == server.engine.microseconds()
+
+
+@simulated
+async def test_wait_blocks_its_connection_until_replicas_answer_or_it_times_out(world, server, client):
+    Replica(server, lag=0.05)
+    frozen = Replica(server)
+    frozen.freeze()
+    for wanted, seconds in (1, 0.1), (2, 2):
+        began = world.now
+        replies = await client.pipeline(transaction=False).set("key", 1).wait(wanted, 2000).ping().execute()
+        assert replies == [True, 1, True]
+        assert world.now - began == pytest.approx(seconds, abs=0.01)
+    info = server.admin.info("replication")
+    assert (info["slave0"]["offset"], info["slave0"]["lag"]) == (info["master_repl_offset"], 0)
+    assert (info["slave1"]["state"], info["slave1"]["lag"]) == ("online", 2)
+    frozen.thaw()
+    assert await client.wait(2, 0) == 2
+
+
+@simulated
+async def test_a_promoted_replica_has_only_what_had_reached_it(server):
+    replica = Replica(server, lag=1)
+    server.admin.set("early", 1)
+    await asyncio.sleep(1.5)
+    server.admin.set("late", 1)
+    replica.promote()
+    await asyncio.sleep(2)
+    assert server.admin.keys() == ["early"]
+    assert server.admin.info("replication")["connected_slaves"] == 0
+
+
+@simulated
+async def test_timers_stand_still_in_a_suspend_and_the_clock_goes_on(world, process):
+    other = Process(world, "other")
+    sleeper = other.spawn(asyncio.sleep(2))
+    await asyncio.sleep(1)
+    other.suspend(10)
+    await asyncio.sleep(10.9)
+    assert not sleeper.done()
+    await asyncio.sleep(0.2)
+    assert sleeper.done()
+    before = clock.now(), process.loop.time()
+    process.suspend(60)
+    assert (clock.now() - before[0], process.loop.time() - before[1]) == pytest.approx((60, 0))
+
+
+@simulated
+async def test_a_step_of_a_servers_clock_expires_keys(server):
+    server.admin.set("key", 1, ex=30)
+    server.clock.step(31)
+    assert not server.admin.exists("key")
 
 
 @simulated

@@ -29,14 +29,19 @@ _run = _lua.execute("""
 class Engine:
     """The data of one run of a server."""
 
-    def __init__(self, clock, run_id, snapshot=None):
+    def __init__(self, clock, run_id, snapshot, age, replicas):
         self.clock = clock
+        self.offset = 1  # of replication; it counts commands that wrote
+        self.written = False  # by the command that is running
+        self._started = clock.read() - age
+        self._replicas = replicas
         self.fake = FakeServer(version=(7,))
         self.fake.run_id = run_id
         self.fake.subscribers = defaultdict(_Subscribers)
         self._db = self.fake.dbs[0]
         for key, item in pickle.loads(snapshot) if snapshot else ():
             self._db[key] = item
+        self._notify_watch, self._db.notify_watch = self._db.notify_watch, self._note_write
 
     def session(self, send):
         return Session(self, send)
@@ -55,6 +60,20 @@ class Engine:
         value = item.value if isinstance(item.value, (bytes, list)) else dict(item.value.items())
         return value, inf if item.expireat is None else round(item.expireat * 1000)
 
+    def info(self, section):
+        """The fields of a section of INFO that fakeredis would take from real time, or lacks."""
+        if section == b"server":
+            uptime = floor(self.clock.read()) - floor(self._started)  # Redis subtracts whole seconds
+            return {"run_id": self.fake.run_id, "server_time_usec": self.microseconds(), "uptime_in_seconds": uptime}
+        if section == b"replication":
+            lines = {f"slave{number}": replica.describe() for number, replica in enumerate(self._replicas)}
+            return {"role": "master", "connected_slaves": len(lines), **lines, "master_repl_offset": self.offset}
+        return {}
+
+    def _note_write(self, key):
+        self.written = True
+        self._notify_watch(key)
+
 
 class Session(FakeSocket):
     """The server's side of one connection. Replies and messages go to `send`, as bytes."""
@@ -65,6 +84,7 @@ class Session(FakeSocket):
         self._send = send
         self._output = []
         self._executing = False
+        self.offset = 0  # of its last write
 
     def execute(self, words):
         self._microseconds = self._engine.microseconds()
@@ -74,8 +94,10 @@ class Session(FakeSocket):
             if key in self._db._dict and key not in self._db:
                 with self._server.lock:
                     self._db.notify_watch(key)
-        self._executing = True
+        self._executing, self._engine.written = True, False
         self._process_command(words)
+        if self._engine.written:
+            self.offset = self._engine.offset = self._engine.offset + 1
         self._executing = False
         output, self._output = self._output, []
         for data in output:  # only now, since sending may end this session
@@ -118,6 +140,13 @@ class Session(FakeSocket):
             return self._call(*words)
         except SimpleError as error:
             return _lua.table_from({b"err": error.value.encode()})
+
+    def publish(self, channel, message):
+        self._engine.written = True  # replicas get it too
+        return super().publish(channel, message)
+
+    def _info_fields(self, section):
+        return super()._info_fields(section) | self._engine.info(section)
 
     def _keep_time(self):
         self._db.time = self._microseconds // 1000 / 1000  # Redis expires keys by whole milliseconds

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from contextvars import Context
+from copy import copy
 from math import inf
 
 from .loop import VirtualLoop
@@ -14,13 +15,14 @@ LATENESS = 1e-6  # of every timer, so that rounding never makes one early
 
 
 class Process:
-    """An event loop with a clock of its own. It can be paused, blocked, killed or shut down."""
+    """An event loop with a clock of its own. It can be paused, suspended, blocked, killed or shut down."""
 
     def __init__(self, world, name="main", rate=1.0):
         self.world = world
         self.name = name
         self.clock = Clock(world, 1000.0 * (len(world.processes) + 1), rate)
-        self.loop = VirtualLoop(self.clock, self._connect)
+        self._loop_clock = copy(self.clock)  # it stands still in a suspend
+        self.loop = VirtualLoop(self._loop_clock, self._connect)
         self.loop.set_exception_handler(lambda _, context: world.stray_errors.append(context))
         self.transports = []  # the open ones
         self.clients = []  # to close when it shuts down
@@ -46,6 +48,15 @@ class Process:
     def pause(self, seconds):
         """As SIGSTOP, and SIGCONT after `seconds`. What arrives meanwhile is kept."""
         self.stopped_until = max(self.stopped_until, self.world.now + seconds)
+
+    def suspend(self, seconds):
+        """As a laptop's sleep: a pause that aiolock's clock counts, and the loop's timers don't."""
+        if self.world.current is self:
+            self.block(seconds)
+        else:
+            seconds = max(0.0, self.world.now + seconds - max(self.world.now, self.stopped_until))
+            self.stopped_until = max(self.world.now, self.stopped_until) + seconds
+        self._loop_clock.step(-seconds * self.clock.rate)
 
     @contextlib.contextmanager
     def paused(self):
@@ -96,7 +107,7 @@ class Process:
         """The true time of its next turn."""
         if self._stops or self.killed:
             return inf
-        return max(self.clock.true_time(self.loop.next_due()) + LATENESS, self._next_turn, self.stopped_until)
+        return max(self._loop_clock.true_time(self.loop.next_due()) + LATENESS, self._next_turn, self.stopped_until)
 
     def take_turn(self):
         with self.world.inside(self):

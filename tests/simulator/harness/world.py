@@ -109,5 +109,8 @@ class Clock:
     def read(self):
         return self._origin + self._world.now * self.rate
 
+    def step(self, seconds):
+        self._origin += seconds
+
     def true_time(self, reading):
         return (reading - self._origin) / self.rate
