@@ -7,6 +7,7 @@ docs/migrating.md lists what differs.
 """
 
 import threading
+import weakref
 from collections.abc import Awaitable
 from types import TracebackType
 from typing import Any, Literal, Self
@@ -16,7 +17,7 @@ import redis.lock
 
 from ._api.clients import asyncio_twin, check_client
 from ._api.redis_py import RedisPyLock, Token
-from ._api.token_mutex import Grant
+from ._api.token_mutex import Caller, Grant
 from ._base.options import Options
 from ._core.owner import current_owner
 from ._net.libraries import Client, is_asyncio_client, is_sync_client
@@ -61,14 +62,14 @@ class AsyncLock(RedisPyLock, redis.asyncio.lock.Lock):
         `blocking` and `blocking_timeout` default to the constructor's, and `token` to a random one. `sleep` is ignored.
         """
         token = self._token_to_take(token)
-        if await self._take(token, self._terms(blocking, blocking_timeout), current_owner().name) is None:
+        if await self._take(token, self._terms(blocking, blocking_timeout), _calling_task()) is None:
             return False
         self.local.token = token
         return True
 
     async def do_acquire(self, token: Token) -> bool:
         """Try once with `token`, and leave `local.token` as it is."""
-        return await self._take(self._encode(token), self._terms(False, None), current_owner().name) is not None
+        return await self._take(self._encode(token), self._terms(False, None), _calling_task()) is not None
 
     async def locked(self) -> bool:
         """Whether anybody holds the name."""
@@ -196,7 +197,13 @@ class Lock(RedisPyLock, redis.lock.Lock):
             self.release()
 
     def _wait_for(self, token: bytes, options: Options) -> bool:
-        return run(self._take, token, options, threading.current_thread().name, undo=_give_up) is not None
+        thread = threading.current_thread()
+        return run(self._take, token, options, Caller(thread.name, weakref.ref(thread)), undo=_give_up) is not None
+
+
+def _calling_task() -> Caller:
+    owner = current_owner()
+    return Caller(owner.name, weakref.ref(owner.runner))
 
 
 def _give_up(grant: Grant | None) -> Awaitable[object] | None:

@@ -46,6 +46,7 @@ def _end_blocking_holds():
     async def end_quietly():
         for keeper in engine.runtime.roster.everything():
             keeper.lose(Loss.USELESS)
+            keeper.tend(keeper.lease.deadline)
 
     yield
     if engine := running_engine():

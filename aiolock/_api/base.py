@@ -120,7 +120,7 @@ class AsyncBaseLock(ABC):
     async def force_release(self, *, owner: str | None = None) -> bool:
         """Take the lock from its holder, or only from `owner`. False if there was nothing to take.
 
-        The holder is told within a moment, and works on until then.
+        The holder is told within a moment. The name is free when it has left, and after 0.75 s at the latest.
         """
         return await self._evict(self._name, None if owner is None else check_text("owner", owner))
 
@@ -212,7 +212,7 @@ class AsyncBaseLock(ABC):
         if self._options.warn_after < inf and any(len(keeper.entries) == 1 for keeper in entry.keepers):
             entry.overdue = Overdue(runtime.loop, entry, self._options.warn_after)
         if block is None:
-            entry.handle = weakref.ref(hold)
+            entry.handle, entry.lock = weakref.ref(hold), weakref.ref(self)
         else:
             entry.open_scope(owner, block)
         self._ledger.add(entry)

@@ -57,7 +57,7 @@ class HoldFacts:
     @property
     def lost(self) -> bool:
         """Whether the hold ended before its release. A loss is final."""
-        return self._entry.lost_error() is not None
+        return self._entry.tell_of_loss() is not None
 
     @property
     def remaining(self) -> float:
@@ -69,7 +69,8 @@ class HoldFacts:
         self._entry.check()
 
     def __repr__(self) -> str:
-        state = "lost" if self.lost else "released" if self._entry.released else f"{self.remaining:.1f} s left"
+        lost = self._entry.lost_error()
+        state = "lost" if lost else "released" if self._entry.released else f"{self.remaining:.1f} s left"
         return f"<Hold {self.name!r} fence={self.fence} {state}>"
 
 

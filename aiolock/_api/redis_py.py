@@ -13,7 +13,7 @@ from .._base.errors import LockConflictError, LockUnavailableError
 from .._base.options import SHORTEST_LEASE, Options
 from .._net.libraries import Client
 from .clients import errors_of
-from .token_mutex import Grant, TokenMutex
+from .token_mutex import Caller, Grant, TokenMutex
 
 log = logging.getLogger("aiolock")
 
@@ -120,7 +120,7 @@ class RedisPyLock:
 
     # On the loop
 
-    async def _take(self, token: bytes, options: Options, who: str) -> Grant | None:
+    async def _take(self, token: bytes, options: Options, who: Caller) -> Grant | None:
         with self._own_errors():
             return await self._mutex.acquire(token, options, who)
 

@@ -1,8 +1,9 @@
 """A mutex whose holds belong to tokens, not to tasks."""
 
+import weakref
 from asyncio import Future
 from collections.abc import Awaitable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from .._base import clock
 from .._base.errors import LockUnavailableError
@@ -13,10 +14,11 @@ from .._core.acquisition import Acquisition
 from .._core.claim import Claim, Confirmation, Granted
 from .._core.cleanup import GRACE, finish
 from .._core.entry import Entry
-from .._core.lease import Lease
+from .._core.lease import Lease, Loss
 from .._core.owner import StandIn
 from .._core.runtime import current_runtime
 from .._net.libraries import Client
+from .._net.settings import pool_of
 from .._store import tokens
 from .._store.inspect import sight
 from .._store.session import Session, session_for
@@ -36,6 +38,18 @@ class _TokenEntry(Entry):
         if options.renew:
             return super().admit(claim, options, granted)
         return Lease(options, granted.sent).loss(clock.now()) is None
+
+    def lose_quietly(self) -> None:
+        """A hold that is gone may have been released elsewhere, by its token. That is no loss."""
+        for keeper in self.keepers:
+            keeper.lose(Loss.UNCLAIMED)
+
+
+class Caller(NamedTuple):
+    """The task or thread that asks."""
+
+    name: str
+    runner: weakref.ref[Any]
 
 
 class Grant(NamedTuple):
@@ -63,13 +77,15 @@ class TokenMutex:
         self._name = check_name_on(client, name)
         self._latest: Grant | None = None  # a mutex has one holder, so every earlier grant is over
 
-    async def acquire(self, token: bytes, options: Options, who: str) -> Grant | None:
+    async def acquire(self, token: bytes, options: Options, who: Caller) -> Grant | None:
         runtime, started = current_runtime(), clock.now()
         if crowd := runtime.turnstile.hold_up():
             await crowd
-        entry = _TokenEntry(runtime, None, MUTEX, StandIn(who))
-        # A hold that is gone may have been released elsewhere, by its token. That is no loss.
-        claim = tokens.TokenClaim(self._session(), self._name, options, who, token, on_gone=entry.leave)
+        entry = _TokenEntry(runtime, (pool_of(self._client), TokenMutex), MUTEX, StandIn(*who))
+        entry.lock = weakref.ref(self)
+        claim = tokens.TokenClaim(
+            self._session(), self._name, options, who.name, token, entry.lose_quietly, on_released=entry.leave
+        )
         if await Acquisition(entry, claim, options, started + options.wait).run() is not None:
             if telemetry:
                 telemetry.timed_out(_LABELS, refused=False)
@@ -93,7 +109,12 @@ class TokenMutex:
         return bool(await _answer(tokens.extend(self._session(), self._name, token, ms, add)))
 
     async def owned(self, token: bytes) -> bool:
-        return bool(await _answer(tokens.find(self._session(), self._name, token)))
+        grant = self._latest
+        if await _answer(tokens.find(self._session(), self._name, token)):
+            return True
+        if grant is not None and grant.token == token and grant.entry.runtime is current_runtime():
+            grant.entry.leave()  # its code has seen the loss, so nobody need wait for it
+        return False
 
     async def locked(self) -> bool:
         info = (await sight(self._session(), self._name)).info

@@ -6,8 +6,13 @@ Call them as `clock.now()`, and never import them by name: the simulator replace
 import random
 import time
 import uuid
+from collections.abc import Callable
+from functools import partial
 
-now = time.monotonic
+# A lease runs on while the host is suspended. time.monotonic() does so only on Windows.
+_COUNTS_SUSPENDS = getattr(time, "CLOCK_BOOTTIME", None) or getattr(time, "CLOCK_MONOTONIC", None)
+
+now: Callable[[], float] = time.monotonic if _COUNTS_SUSPENDS is None else partial(time.clock_gettime, _COUNTS_SUSPENDS)
 jitter = random.SystemRandom().uniform  # forked workers must not share a sequence
 
 

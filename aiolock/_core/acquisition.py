@@ -70,7 +70,7 @@ class Acquisition:
             return None
         if claim.key in runtime.lines:  # our turn may be announced ahead of the reply that queues us
             self._join_line()
-        granted = False
+        granted, place = False, None
         try:
             while True:
                 asked, self._asked = self._asked or self._ask(), None
@@ -82,15 +82,26 @@ class Acquisition:
                         return None
                 elif isinstance(answer, LockError):
                     await self._ride_out(answer)
-                elif not await (self._try_once_more(answer) if self._last or answer.refused else self._queue(answer)):
-                    return answer
+                else:
+                    place = entry.realm, runner, claim.name
+                    if not await self._wait(answer, place):
+                        return answer
         except GeneratorExit:  # the loop is gone, and nothing can be awaited
             raise
         except BaseException as error:
             await undo(entry, [claim], error, self._limit)
             raise
         finally:
+            if place is not None:
+                runtime.roster.waiting.discard(place)
             self._leave_line(granted)
+
+    def _wait(self, busy: Busy, place: tuple[object, object, str]) -> Awaitable[bool]:
+        self._runtime.roster.waiting.add(place)
+        if busy.repeats:  # a lost hold may be in the way, and nobody waits for their own
+            for keeper in tuple(self._runtime.roster.held_by(*place)):
+                keeper.ask()
+        return self._try_once_more(busy) if self._last or busy.refused else self._queue(busy)
 
     def _ask(self, called: bool = False) -> Awaitable[Granted | Busy | LockError]:
         now = clock.now()
@@ -132,7 +143,7 @@ class Acquisition:
 
     async def _try_once_more(self, busy: Busy) -> bool:
         self._repeats += 1
-        if busy.refused or self._repeats > busy.repeats or clock.now() + GRACE / 2 > self._limit:
+        if busy.refused or self._repeats > busy.repeats or clock.now() + GRACE / 3 > self._limit:
             return False
         await asyncio.sleep(busy.look_in)
         return True
@@ -167,9 +178,8 @@ class Acquisition:
 
     def _warn_of_deadlock(self) -> None:
         claim, roster, realm = self._claim, self._runtime.roster, self._entry.realm
-        if not claim.mode.counted and any(
-            roster.held_by(realm, runner, claim.name) for runner in self._entry.owner.kin()
-        ):
+        held = (keeper for runner in self._entry.owner.kin() for keeper in roster.held_by(realm, runner, claim.name))
+        if not claim.mode.counted and any(not keeper.lingers for keeper in held):
             self._runtime.warn_once(
                 "waiting for lock %r, which this task or the task that spawned it holds; "
                 "that is a deadlock unless another task releases it",

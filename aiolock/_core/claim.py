@@ -82,7 +82,10 @@ class Claim(Protocol):
         """As `renew`, in one write with the others that are due. False if that can't be done."""
 
     def watch(self, ask: Callable[[], None]) -> None:
-        """Call `ask` whenever the grant may have been taken by force. Calling this again mends what has failed."""
+        """Be audible to those who want the name, and call `ask` whenever the grant may be gone."""
+
+    def linger(self, deadline: float, fence: int) -> None:
+        """After `watch`: the grant is lost, but nobody may have the name until `release` or `deadline`."""
 
     def unwatch(self) -> None: ...
 

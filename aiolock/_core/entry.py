@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import logging
 import weakref
 from collections.abc import Callable
@@ -33,12 +34,14 @@ class Entry:
     __slots__ = (
         "_delisted",
         "_lost_event",
+        "_told",
         "_verdict",
         "errands",
         "first_lost",
         "handle",
         "has_queued",
         "keepers",
+        "lock",
         "mode",
         "overdue",
         "owner",
@@ -55,6 +58,7 @@ class Entry:
         self.runtime = runtime
         self.realm = realm  # as the roster means it
         self.handle: weakref.ref[object] | None = None  # what the application can release it by, if it must
+        self.lock: weakref.ref[object] | None = None  # what its owner can release it by
         self.owner = owner
         self.keepers: list[Keeper] = []
         self.scope: Scope | None = None  # while it is inside `async with`
@@ -62,6 +66,7 @@ class Entry:
         self.released = False
         self.first_lost: Keeper | None = None
         self._verdict: LockLostError | None = None  # once released: whether it had been lost
+        self._told = False  # the application has seen its loss
         self._lost_event: asyncio.Event | None = None
         self._delisted: tuple[Keeper, ...] = ()  # taken off the roster early, on being lost
 
@@ -111,7 +116,7 @@ class Entry:
             raise named(LockLostError, self.name, f"lock {self.name!r} is about to be released: its task was cancelled")
 
     def not_held_error(self) -> LockLostError:
-        return self.lost_error() or named(
+        return self.tell_of_loss() or named(
             LockLostError, self.name, f"lock {self.name!r} is no longer held: it was released"
         )
 
@@ -149,6 +154,7 @@ class Entry:
 
     def _errand_ended(self, ended: object) -> None:
         self.errands = tuple(each for each in self.errands if each.ended is not ended)
+        self._review()
 
     def deserted(self) -> bool:
         """Whether its owner has failed. One that returned may have passed it on, but that is worth checking."""
@@ -180,6 +186,35 @@ class Entry:
         if not self.lost_error():
             self._lost_event = self._lost_event or asyncio.Event()
             await self._lost_event.wait()
+        self.tell_of_loss()
+
+    def tell_of_loss(self) -> LockLostError | None:
+        """As `lost_error`, for an answer that the application sees. Any thread may call it."""
+        error = self.lost_error()
+        if error is not None and not self._told and not self.runtime.disowned:
+            self._told = True
+            if asyncio._get_running_loop() is self.runtime.loop:  # noqa: SLF001  # the public one raises
+                self._review()
+            else:
+                with contextlib.suppress(RuntimeError):  # the loop is closed
+                    self.runtime.loop.call_soon_threadsafe(self._review)
+        return error
+
+    def at_work(self, name: str) -> bool:
+        """Whether code may still be running in the belief that it has `name`."""
+        if self.errands:
+            return True
+        if (self.realm, self.owner.runner, name) in self.runtime.roster.waiting:  # it would wait for itself
+            return False
+        if self.scope is not None:
+            return not self.scope.skipped()
+        by_hold = self.handle is not None and self.handle() is not None
+        by_lock = self.lock is not None and self.lock() is not None and not self.owner.ended()
+        return (by_hold or by_lock) and not self._told
+
+    def _review(self) -> None:
+        for keeper in self.keepers:
+            keeper.review()
 
     def hear_of_loss(self, keeper: Keeper, interrupt: bool) -> None:
         self.first_lost = self.first_lost or keeper
@@ -202,7 +237,7 @@ class Entry:
         self.owner.unwatch(self._delist_lost)
         if self.released:
             return
-        lost = [keeper for keeper in self._listed() if keeper.lease.verdict]
+        lost = [keeper for keeper in self._listed() if keeper.lease.verdict and not keeper.lingers]
         over = [each for each in lost if each.lease.options.reentry != "task" or self.owner.ended()]
         if len(over) < len(lost):
             self.owner.watch(self._delist_lost)
@@ -244,7 +279,7 @@ class Entry:
         """Give back every grant without waiting, and be as new."""
         self.leave()
         self.keepers, self._delisted = [], ()
-        self.released, self.first_lost, self._verdict = False, None, None
+        self.released, self.first_lost, self._verdict, self._told = False, None, None, False
 
     async def let_go(self) -> None:
         """Release, and wait for Redis whatever cancels this task. A loss is noted, not raised."""

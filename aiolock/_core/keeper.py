@@ -24,7 +24,7 @@ from .watchdog import Watchdog
 
 log = logging.getLogger("aiolock")
 
-WATCH_AFTER = 0.95  # the age from which a hold listens for a force release; a shorter one pays nothing for that
+WATCH_AFTER = 0.22  # so that a hold is audible by the age of 0.25 s; a shorter one pays nothing for that
 
 
 class Tenant(Protocol):
@@ -40,6 +40,8 @@ class Tenant(Protocol):
     def lost_error(self) -> LockLostError | None: ...
 
     def deserted(self) -> bool: ...
+
+    def at_work(self, name: str) -> bool: ...
 
     def hear_of_loss(self, keeper: Keeper, interrupt: bool) -> None: ...
 
@@ -57,6 +59,7 @@ class Keeper:
         "entries",
         "fence",
         "lease",
+        "lingers",
         "restate_loss",
     )
 
@@ -65,6 +68,7 @@ class Keeper:
         self.lease = lease
         self.fence = granted.fence
         self.entries: list[Tenant] = []
+        self.lingers = False  # it is lost, and keeps others out until its entries have left
         self.appointment = 0.0  # the time of the watchdog's next visit
         # Set by work that a loss interrupted, if it has more to tell than that the lock was lost.
         self.restate_loss: Callable[[LockLostError], LockError] | None = None
@@ -106,9 +110,11 @@ class Keeper:
         lost = self._notice_loss(now)
         self.entries.remove(entry)
         if self.entries:
+            self.review()
             return None if lost else self.refresh(0, now + GRACE)
         if not lost:
-            self._stop()
+            self._stop_renewing()
+        self._fall_silent()
         reply = None if keep_name else self.claim.release(now + GRACE)
         if telemetry:
             telemetry.released(self._labels, now - self._granted_at)
@@ -125,29 +131,44 @@ class Keeper:
             return
         self.lease.end(loss)
         if self.entries:
-            self._stop()
+            self._stop_renewing()
+            self._linger()
         for entry in self.entries:
             entry.hear_of_loss(self, self.lease.options.cancel_on_loss)
         # Last, since the application's handlers may raise.
-        if loss is not Loss.USELESS:  # the loss that caused it has been reported
+        if loss not in (Loss.USELESS, Loss.UNCLAIMED):  # reported already, or perhaps no loss
             if telemetry:
                 telemetry.lost(self._labels)
             if self.lease.upkeep is not Upkeep.ABANDONED:
                 log.warning("lock %r was lost: %s", self.claim.name, self.lease.explain(loss))
 
+    def ask(self) -> None:
+        """There is reason to think that the grant is gone, or that somebody waits for it though it is."""
+        if self.entries and self.lease.verdict is None:
+            self.refresh(0, self.lease.deadline)
+        self.review()
+
+    def review(self) -> None:
+        """Let others in, if it is lost and its entries have left."""
+        if self.lingers and not self._at_work():
+            self._stop_lingering()
+            self.claim.release(clock.now() + GRACE)
+
     def tend(self, now: float) -> None:
         """The watchdog's visit."""
         lease, entries = self.lease, self.entries
+        if self.lingers:
+            self._stop_lingering()
         if self._notice_loss(now):
             return
-        of_age = now >= self._watch_at
-        if of_age or self._watch_at == inf:
+        if now >= self._watch_at:
             self._watch_at = inf
-            self.claim.watch(self._ask)
-        if of_age and now < lease.due:
-            self._plan()
-            return
-        self._watchdog.watch(self, lease.deadline)  # first, since the application's log handlers may raise
+            self.claim.watch(self.ask)
+            if now < lease.due:
+                self._plan()
+                return
+        # First, since the application's log handlers may raise.
+        self._watchdog.watch(self, min(lease.deadline, self._watch_at))
         deserted = True
         for entry in entries if len(entries) == 1 else entries.copy():  # asking may release an entry, so ask each
             deserted &= entry.deserted()
@@ -178,13 +199,32 @@ class Keeper:
         else:
             self._watchdog.watch(self, due, self.lease.leeway)
 
-    def _ask(self) -> None:
-        if self.entries and self.lease.verdict is None:
-            self.refresh(0, self.lease.deadline)
+    def _at_work(self) -> bool:
+        return any(entry.at_work(self.claim.name) for entry in self.entries)
 
-    def _stop(self) -> None:
+    def _linger(self) -> None:
+        if clock.now() >= self.lease.deadline:
+            self._fall_silent()
+        elif self._at_work():
+            self.claim.watch(self.ask)
+            self.claim.linger(self.lease.deadline, self.fence)
+            self._watchdog.watch(self, self.lease.deadline)
+            self.lingers = True
+        else:
+            self._fall_silent()
+            self.claim.release(clock.now() + GRACE)
+
+    def _stop_lingering(self) -> None:
+        self._fall_silent()
+        for entry in self.entries:
+            entry.hear_of_loss(self, False)
+
+    def _fall_silent(self) -> None:
+        self.lingers = False
         self._watchdog.forget(self)
         self.claim.unwatch()
+
+    def _stop_renewing(self) -> None:
         if telemetry:
             telemetry.holding(self._labels, -1)
 

@@ -21,6 +21,7 @@ class Loss(Enum):
     RENEWAL_FAILED = "it could not be renewed in time ({trouble})"
     NO_ANSWER = "it was not renewed in time (Redis was silent, or the event loop was blocked)"
     USELESS = "another name of its multilock was lost"
+    UNCLAIMED = "Redis no longer has it, perhaps because its token released it"
 
 
 class Upkeep(Enum):
@@ -54,6 +55,11 @@ class Lease:
     @staticmethod
     def safe_until(sent: float, ttl: float) -> float:
         return sent + ttl * (1 - DRIFT) - Lease._margin(ttl)
+
+    @staticmethod
+    def ttl_covering(seconds: float) -> float:
+        """What Redis must count so that a holder with `seconds` left is told before it is over."""
+        return max(0.0, seconds) * (1 + DRIFT) + ROUNDING
 
     @staticmethod
     def _margin(ttl: float) -> float:

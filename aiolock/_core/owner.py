@@ -56,17 +56,20 @@ class Owner(ABC):
 
 
 class StandIn(Owner):
-    """An owner that is only a name. It never fails, and is the same as no other, so it never re-enters."""
+    """An owner that is only a name. It never fails, and without a `runner` it is the same as no other."""
 
     __slots__ = ("_name",)
 
-    def __init__(self, name: str) -> None:
-        super().__init__(object())
+    def __init__(self, name: str, runner: object = None) -> None:
+        super().__init__(runner or object())
         self._name = name
 
     @property
     def name(self) -> str:
         return self._name
+
+    def kin(self) -> list[object]:
+        return []
 
     def ended(self) -> bool:
         return False

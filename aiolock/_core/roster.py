@@ -14,6 +14,7 @@ class Roster:
 
     def __init__(self) -> None:
         self._keepers: dict[tuple[object, object, str], list[Keeper]] = {}
+        self.waiting: set[tuple[object, object, str]] = set()  # the same keys, for those who were told "busy"
 
     def add(self, realm: object, runner: object, keeper: Keeper) -> None:
         self._keepers.setdefault((realm, runner, keeper.claim.name), []).append(keeper)
@@ -38,6 +39,8 @@ class Roster:
         """
         for keeper in () if claim.mode.counted else tuple(self._keepers.get((realm, runner, claim.name), ())):
             held = keeper.claim.mode
+            if keeper.lingers and keeper.lease.options.reentry != "task" and not any(e.scope for e in keeper.entries):
+                continue  # it is listed only so that its owner needn't wait for it
             for entry in keeper.entries.copy():
                 entry.deserted()  # releases one whose block was left without its exit
             entries = [entry for entry in keeper.entries if entry.owner.runner is runner]

@@ -49,7 +49,7 @@ class Runtime:
         self.sessions: list[Session] = []
         self.bindings: WeakKeyDictionary[object, object] = WeakKeyDictionary()  # finds a client's session quickly
         self.ended = False
-        self.disowned = False  # this process is a fork, in which the loop's thread does not exist
+        self.disowned = False  # this process is a fork, so the loop and its holds are the parent's
         self.background = Background(loop)
         self.roster = Roster()
         self.turnstile = Turnstile(loop)
@@ -89,6 +89,7 @@ class Runtime:
 
     def _sweep(self) -> None:
         self._sweeper = None
+        self.watchdog.catch_up()
         for key, line in list(self.lines.items()):
             if not line.waiters and not line.used:
                 self.close_line(key)
@@ -175,7 +176,9 @@ def _inside_a_loop() -> bool:
 
 def _leave_to_parent() -> None:
     # Kept, not dropped: finalising a transport would unregister it from the selector that the parent shares.
-    _inherited.extend(_runtimes.values())
+    for runtime in _runtimes.values():
+        runtime.disowned = True
+        _inherited.append(runtime)
     _runtimes.clear()
 
 

@@ -52,6 +52,11 @@ class Watchdog:
             if not group:
                 del self._due[grant.appointment]
 
+    def catch_up(self) -> None:
+        """The loop's timers stand still while the host is suspended, and leases don't."""
+        if self._wakes_at <= clock.now():
+            self._alarm.wake()
+
     def stop(self) -> None:
         """Forget every grant, and end the task."""
         self._due.clear()
@@ -88,6 +93,8 @@ class Watchdog:
     async def _run(self) -> None:
         while self._times:
             self._tend_some(clock.now())
+            while self._times and self._times[0] not in self._due:  # or each short hold would wake us
+                heappop(self._times)
             if self._times:
                 self._wakes_at = self._times[0]
                 await asyncio.sleep(0)

@@ -7,7 +7,6 @@ again from the server that last answered it.
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
 from typing import Protocol
 
 from redis.crc import key_slot
@@ -25,6 +24,7 @@ log = logging.getLogger("aiolock")
 
 PING_AFTER_SWEEPS = 20
 LONGEST_PAUSE = 10.0  # after connections that confirmed no subscription
+PAUSE_WHILE_DOWN = 0.1  # holders must be back on a restarted server before it grants again
 WARN_AFTER_FAILURES = 3
 
 
@@ -120,16 +120,13 @@ class Subscriber:
     def refused(self, subscription: _Subscription, error: Exception) -> None:
         if subscription.sharded and str(error).startswith("unknown command"):
             self._unsharded.add(subscription.connection.address)
-        elif not (remedy_for(error).passes or remedy_for(error) is Remedy.FOLLOW):
+        elif remedy_for(error) is Remedy.FOLLOW:
+            self._topology.redirected(error, subscription.connection.address)
+        elif not remedy_for(error).passes:
             self._warn(error, [subscription])
             return
         if self.subscriptions.get(subscription.channel) is subscription:
             subscription.end(unsubscribe=False)  # so that its listeners ask for it again
-
-    def later(self, listen_again: Callable[[], None], pause: float) -> None:
-        """Call it when the connection that is closing has gone, unless that is for good."""
-        if not self.closed:
-            self._background.loop.call_later(pause, listen_again)
 
     def ping(self) -> None:
         """Make each connection answer, or be replaced."""
@@ -177,6 +174,10 @@ class Subscriber:
                 listener.hear(message)
         return True
 
+    def _is_outage(self, error: Exception) -> bool:
+        errors = self._topology.library.errors
+        return isinstance(error, (OSError, errors.ConnectionError)) and remedy_for(error) is not Remedy.LOG_IN
+
     def _connection_closed(self, connection: Connection, error: Exception) -> None:
         del self._connections[connection.address]
         subscriptions = [each for each in self.subscriptions.values() if each.connection is connection]
@@ -185,7 +186,10 @@ class Subscriber:
             self._failures.pop(address, None)
         elif subscriptions and not isinstance(error, ClosedByUs):  # as behind a proxy without pub/sub
             failures = self._failures[address] = self._failures.get(address, 0) + 1
-            self._paused_until[address] = clock.now() + backoff(failures + 4, LONGEST_PAUSE)
+            down = connection.state is State.UNREACHED and self._is_outage(error)
+            self._paused_until[address] = clock.now() + backoff(
+                failures + 4, PAUSE_WHILE_DOWN if down else LONGEST_PAUSE
+            )
             if failures >= WARN_AFTER_FAILURES and connection.state is State.CLOSED:  # else the server is just down
                 self._warn(error, subscriptions)
         for subscription in subscriptions:

@@ -21,10 +21,10 @@ from .content import Form, word_of
 from .feed import feed_of
 from .inspect import ANSWER_WITHIN
 from .keys import Keys, redisson_channel
+from .listening import HolderListener
 from .renewals import Renewals
 from .requests import Answer, Attempt, Release, Renewal, Update
-from .scripts import ADOPT_FENCE, downgrade_script, scripts_for
-from .sentry import Sentry
+from .scripts import ADOPT_FENCE, scripts_for
 from .session import Session, session_for
 
 T = TypeVar("T")
@@ -39,9 +39,9 @@ class ServerClaim:
     __slots__ = (
         "_attempt",
         "_downgrade",
+        "_listener",
         "_options",
         "_routine",
-        "_sentry",
         "_tried",
         "key",
         "keys",
@@ -67,9 +67,9 @@ class ServerClaim:
         self.keys = Keys(name.encode(session.encoding), shared := mode is not MUTEX)
         self.word = word_of(mode)
         self._routine = b"", 0, 0.0, 0.0  # a routine renewal, packed; its count, TTL and patience
-        self.scripts = scripts_for(shared, session.topology.is_cluster)
+        self.scripts = scripts_for(shared, session.topology.is_cluster, session.db)
         self._attempt: Attempt | None = None  # the latest
-        self._sentry: Sentry | None = None
+        self._listener: HolderListener | None = None
         self._downgrade: Update | None = None
         self.min_hold_ms = ceil(options.min_hold * 1000)
         self.transactions = 0  # open or in flight
@@ -81,7 +81,7 @@ class ServerClaim:
         return self._attempt is not None and self._attempt.found is Form.STRING
 
     def attempt(
-        self, ttl: float, last: bool, limit: float, called: bool = False, dibs: int | None = None
+        self, ttl: float, last: bool, limit: float, called: bool = False, dibs: tuple[int, ...] | None = None
     ) -> Future[Answer | LockUnavailableError]:
         """A Redlock gives `dibs`, as lua/dibs.lua takes it."""
         ticket = 0
@@ -99,9 +99,9 @@ class ServerClaim:
         if dibs is None:
             attempt = Attempt(self.session.router, self.name, script, keys, arguments, limit)
         else:
-            with_dibs = *keys[:3], self.keys.dibs, keys[3]
+            with_dibs = *keys[:3], self.keys.dibs, *keys[3:]
             attempt = Attempt(
-                self.session.router, self.name, self.scripts.contest, with_dibs, (*arguments, dibs), limit
+                self.session.router, self.name, self.scripts.contest, with_dibs, (*arguments, *dibs), limit
             )
         self._attempt, attempt.session = attempt, self.session
         if called:
@@ -161,16 +161,17 @@ class ServerClaim:
         return True
 
     def watch(self, ask: Callable[[], None]) -> None:
-        if self._sentry is None:
-            session, channel = self.session, self.keys.queue + b":evicted"
-            self._sentry = Sentry(session.subscriber, session.topology, channel, self.owner, ask)
-        if not self._sentry.listening:
-            self._sentry.listen()
+        if self._listener is None:
+            self._listener = HolderListener(self.session.listeners, self.keys, self.owner, ask)
+
+    def linger(self, deadline: float, fence: int) -> None:
+        assert self._listener is not None
+        self._listener.linger(self.name, deadline, fence)
 
     def unwatch(self) -> None:
-        if self._sentry is not None:
-            self._sentry.close()
-            self._sentry = None
+        if self._listener is not None:
+            self._listener.close()
+            self._listener = None
         if self._downgrade is not None:
             self._downgrade.insist_until = 0
 
@@ -178,7 +179,7 @@ class ServerClaim:
         """It goes on after its caller has left, for as long as the hold lasts."""
         if self._downgrade is not None:
             self._downgrade.insist_until = 0
-        script, arguments = downgrade_script(self.session.topology.is_cluster), (self.owner, self.word)
+        script, arguments = self.scripts.downgrade, (self.owner, self.word)
         self._downgrade = Update(self.session.router, self.name, script, self.keys.to_release, arguments, limit)
         self._downgrade.insist_until = inf
         return self.submit(self._downgrade)
@@ -196,6 +197,10 @@ class ServerClaim:
     def give_back(self, fence: int, limit: float) -> Future[Confirmation]:
         """Release a mutex so that, however late this arrives, it can't touch a later grant to the same owner."""
         return self._release(limit, (f"fence {fence}",))
+
+    def release_for_holder(self, limit: float) -> Future[Confirmation]:
+        """Release for a holder elsewhere, which would otherwise take its hold to have vanished."""
+        return self._release(limit, (b"elsewhere",))
 
     def commit(self, writes: list[bytes]) -> Commit:
         limit = clock.now() + ANSWER_WITHIN

@@ -90,7 +90,7 @@ class AdoptingClaim(ServerClaim):
         self._adoption: _Adoption | None = None
 
     def attempt(
-        self, ttl: float, last: bool, limit: float, called: bool = False, dibs: int | None = None
+        self, ttl: float, last: bool, limit: float, called: bool = False, dibs: tuple[int, ...] | None = None
     ) -> Future[Answer | LockUnavailableError]:
         arguments = self.owner, self.word, self._token.owner, ceil(ttl * 1000), self.who, self.min_hold_ms
         earlier, router = self._adoption, self.session.router

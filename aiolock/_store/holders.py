@@ -26,6 +26,16 @@ def holders_in(form: Form, fields: dict[bytes, bytes], remaining: float | None, 
     return sorted(holders, key=lambda holder: holder.fence or 0)
 
 
+def vanished_holders(deadlines: dict[bytes, bytes], asking: bool, now_ms: int) -> tuple[Holder, ...]:
+    """Those whom lua/vanished.lua waits for. Until one has answered, nothing is known of it."""
+    known = tuple(
+        Holder(owner.decode(), remaining=(float(deadline) / 1000 - now_ms) / 1000)
+        for owner, deadline in deadlines.items()
+        if owner != b"young"
+    )
+    return known or ((Holder(),) if deadlines or asking else ())
+
+
 def holder_from(owner: bytes | None, description: bytes | None) -> Holder | None:
     """As far as a "busy" tells."""
     return None if owner is None else _described(owner.decode(), None, None, description)

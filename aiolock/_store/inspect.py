@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 from .._base import clock
 from .._base.errors import LockConflictError, LockError, LockUnavailableError
-from .._base.info import LockInfo
-from .._base.modes import Mode
+from .._base.info import Holder, LockInfo
+from .._base.modes import MUTEX, Mode
 from .._core.claim import Confirmation
 from .._core.cleanup import GRACE
 from .._net.link import Reply
 from .._net.request import Request
-from .content import Content, Form
-from .holders import holders_in
+from .content import Content, Form, word_of
+from .holders import holders_in, vanished_holders
 from .keys import Keys
-from .requests import Release
+from .requests import Release, Update
 from .scripts import INSPECT, scripts_for
 from .session import Session
 
@@ -26,13 +26,14 @@ class Sighting(NamedTuple):
 
     content: Content
     info: LockInfo | None
+    vanished: tuple[Holder, ...] = ()  # they are waited for, and are the holders of `info` if the key has none
 
 
 class _Inspection(Request[Sighting | LockConflictError]):
     """A run of lua/inspect.lua."""
 
     def read(self, reply: Reply) -> Sighting | LockConflictError:
-        word, ttl_ms, waiting, now_ms, flat, longest_us = reply
+        word, ttl_ms, waiting, now_ms, flat, longest_us, lingering, asking = reply
         content = Content.read(word)
         if content.form is Form.DATA:
             return content.conflict(self.name)
@@ -41,13 +42,16 @@ class _Inspection(Request[Sighting | LockConflictError]):
             holders = holders_in(content.form, fields, ttl_ms / 1000 if ttl_ms >= 0 else None, now_ms)
         except ValueError:
             return Content.read(b"a hash with fields that are no lock's").conflict(self.name)
-        info = LockInfo(self.name, tuple(holders), waiting, longest_us / 1e6 if longest_us >= 0 else None)
-        return Sighting(content, info if holders or waiting else None)
+        vanished = vanished_holders(dict(zip(lingering[::2], lingering[1::2], strict=True)), bool(asking), now_ms)
+        info = LockInfo(self.name, tuple(holders) or vanished, waiting, longest_us / 1e6 if longest_us >= 0 else None)
+        return Sighting(content, info if info.holders or waiting else None, vanished)
 
 
 def inspect(session: Session, name: str) -> Future[Sighting | LockConflictError | LockUnavailableError]:
-    keys = Keys(name.encode(session.encoding)).to_release[:2]
-    request = _Inspection(session.router, name, INSPECT, keys, (), clock.now() + ANSWER_WITHIN)
+    keys = Keys(name.encode(session.encoding))
+    request = _Inspection(
+        session.router, name, INSPECT, (keys.lock, keys.queue, keys.vanished), (), clock.now() + ANSWER_WITHIN
+    )
     session.router.submit(request)
     return request.future
 
@@ -61,24 +65,40 @@ async def sight(session: Session, name: str) -> Sighting:
 
 def evict(session: Session, name: str, content: Content, owner: str) -> Future[Confirmation]:
     """Release somebody else's hold. Unlike our own, it is not tried again once the caller has been told."""
-    script = scripts_for(content.form is Form.SHARED, session.topology.is_cluster).release
+    script = scripts_for(content.form is Form.SHARED, session.topology.is_cluster, session.db).release
     keys = Keys(name.encode(session.encoding), content.form is Form.SHARED).to_release
-    request = Release(session.router, name, script, keys, (owner, content.mode_word, b"force"), clock.now() + GRACE)
+    word = content.mode_word if content.form is Form.SHARED else word_of(MUTEX)
+    request = Release(session.router, name, script, keys, (owner, word, b"force"), clock.now() + GRACE)
+    session.router.submit(request)
+    return request.future
+
+
+def dismiss(session: Session, name: str) -> Future[Confirmation]:
+    """End the wait for every holder whose hold has vanished, even one that nobody has asked yet."""
+    script, keys = (
+        scripts_for(False, session.topology.is_cluster, session.db).dismiss,
+        Keys(name.encode(session.encoding)),
+    )
+    request = Update(session.router, name, script, keys.to_release, (), clock.now() + GRACE)
     session.router.submit(request)
     return request.future
 
 
 async def force_release(session: Session, name: str, mode: Mode, owner: str | None) -> bool:
-    content, info = await sight(session, name)
-    owners = [holder.owner for holder in (info.holders if info else ()) if holder.owner is not None]
-    # Naming the owner shows that the caller has looked, so it works on any kind of lock.
-    if owners and owner is None and not content.is_kind_of(mode):
+    content, info, vanished = await sight(session, name)
+    holders = [holder for holder in (info.holders if info else ()) if holder not in vanished]
+    if owner is not None:  # naming it shows that the caller has looked, so it works on any kind of lock
+        known = any(holder.owner == owner for holder in (*holders, *vanished))
+        return known and await _took(evict(session, name, content, owner))
+    owners = [holder.owner for holder in holders if holder.owner is not None]
+    if owners and not content.is_kind_of(mode):
         raise content.conflict(name)
-    evicted = False
-    for each in owners:
-        if owner in (None, each):
-            answer = await evict(session, name, content, each)
-            if isinstance(answer, LockError):
-                raise answer
-            evicted |= answer is not None
-    return evicted
+    dismissed = bool(vanished or not holders) and await _took(dismiss(session, name))
+    return any([await _took(evict(session, name, content, each)) for each in owners]) or dismissed
+
+
+async def _took(reply: Future[Confirmation]) -> bool:
+    answer = await reply
+    if isinstance(answer, LockError):
+        raise answer
+    return answer is not None

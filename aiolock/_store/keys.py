@@ -18,15 +18,19 @@ class Keys:
         stem = self._stem = name + (b"{}:aiolock:" if _OPEN in name or _CLOSE in name else b"{%b}:aiolock:" % name)
         self.lock = name
         self.queue = queue = stem + b"queue"  # also the stem of its channels
-        fence, roll = stem + b"fence", stem + b"roll"
-        self.to_acquire: KeyList = name, queue, fence, roll
-        self.to_release: KeyList = name, queue, roll
+        fence, roll, vanished = stem + b"fence", stem + b"roll", stem + b"vanished"
+        self.to_acquire: KeyList = name, queue, fence, roll, vanished
+        self.to_release: KeyList = name, queue, roll, vanished
         self.to_renew: KeyList = (name,)
         if shared:
             index = stem + b"index"
-            self.to_acquire = name, queue, fence, index, roll
-            self.to_release = name, queue, index, roll
+            self.to_acquire = name, queue, fence, index, roll, vanished
+            self.to_release = name, queue, index, roll, vanished
             self.to_renew = name, index
+
+    @property
+    def vanished(self) -> bytes:
+        return self.to_release[-1]
 
     @property
     def dibs(self) -> bytes:

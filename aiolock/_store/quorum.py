@@ -89,6 +89,10 @@ class QuorumClaim:
         for member in self._members:
             member.watch(ask)
 
+    def linger(self, deadline: float, fence: int) -> None:
+        for member in self._members:
+            member.linger(deadline, fence)
+
     def unwatch(self) -> None:
         for member in self._members:
             member.unwatch()
@@ -102,7 +106,8 @@ class QuorumClaim:
         asked = self._make_members(limit)
         if self._ticket and started >= self._starves_at:
             self._dibs = self._members
-        ballots = [member.attempt(ttl, True, limit, dibs=self._ticket if self._dibs else 0) for member in asked]
+        dibs = self._ticket if self._dibs else 0, self._ticket
+        ballots = [member.attempt(ttl, True, limit, dibs=dibs) for member in asked]
         grace = STRAGGLERS * 2 ** min(self._splits, 4)  # a slow server may be what would decide it
         tally = await poll(len(self._members), ballots, lambda answer: isinstance(answer, Granted), grace)
         ids = [session.server_id or session.id for session in self._sessions]
@@ -153,7 +158,7 @@ class QuorumClaim:
             self._ticket,
             held_by=theirs[0].held_by,
             holder=theirs[0].holder,
-            repeats=REPEATS if self._splits else 0,
+            repeats=max(REPEATS if self._splits else 0, *(busy.repeats for busy in theirs)),
         )
 
     def _drop_dibs(self, limit: float) -> list[Future[Confirmation]]:
@@ -188,7 +193,7 @@ class QuorumClaim:
     def _take_if_missing(self, member: ServerClaim, ttl: float, ballot: Future[Confirmation]) -> None:
         if self._members and ballot.result() is None:
             limit = clock.now() + GRACE
-            member.attempt(ttl, True, limit)
+            member.attempt(ttl, True, limit, dibs=(0, 0, 1))
             member.adopt_fence(self._fence, limit)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from .._base.info import LockInfo
 from .._base.modes import MUTEX
 from .content import Content, Form, word_of
-from .inspect import Sighting, evict, inspect
+from .inspect import Sighting, dismiss, evict, inspect
 from .session import Session
 from .vote import poll
 
@@ -39,9 +39,10 @@ async def majority_info(sessions: Sequence[Session], name: str) -> LockInfo | No
 async def majority_force_release(sessions: Sequence[Session], name: str, owner: str | None) -> bool:
     info = await majority_info(sessions, name)
     holder = info.holders[0].owner if info else None
-    if holder is None or owner not in (None, holder):
+    if owner not in (None, holder):
         return False
-    ballots = [evict(session, name, Content.read(word_of(MUTEX)), holder) for session in sessions]
+    mutex = Content.read(word_of(MUTEX))
+    ballots = [dismiss(each, name) if holder is None else evict(each, name, mutex, holder) for each in sessions]
     tally = await poll(len(ballots), ballots, lambda answer: answer is not None)
     if not tally.telling:
         raise tally.error(name)

@@ -53,7 +53,7 @@ class Attempt(Request[Answer]):
                 "lock %r is held by a string with no TTL, which may never go away", self.name
             )
         look_in = inf if expires_in < 0 else (expires_in + 2) / 1000
-        holder, repeats = holder_from(owner, description), SWEEPS if undecided else 0
+        holder, repeats = holder_from(owner, description), (0, SWEEPS, 1)[undecided]
         held_by = holder_in_words(self.found, holder)
         return Busy(self.name, look_in, ticket, bool(skipped), held_by, holder, bool(refused), repeats)
 

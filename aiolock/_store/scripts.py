@@ -1,6 +1,6 @@
 """The Lua scripts, joined from the files in lua/."""
 
-from functools import cache
+from functools import cache, partial
 from hashlib import sha1
 from importlib.resources import files
 from typing import NamedTuple
@@ -19,38 +19,39 @@ class Scripts(NamedTuple):
     detach: Script
     adopt: Script
     put_back: Script
+    downgrade: Script
+    dismiss: Script
 
 
-def _join(*parts: str, cluster: bool = False) -> Script:
+def _join(*parts: str, cluster: bool = False, db: int = 0) -> Script:
     folder = files(__package__) / "lua"
-    prelude = b"local CLUSTER = true\n" if cluster else b"local CLUSTER = false\n"
+    prelude = f"local CLUSTER, DB = {str(cluster).lower()}, '{db}'\n".encode()
     source = prelude + b"".join((folder / f"{part}.lua").read_bytes() for part in parts)
     return Script(source, sha1(source, usedforsecurity=False).hexdigest().encode())
 
 
 @cache
-def scripts_for(shared: bool, cluster: bool) -> Scripts:
+def scripts_for(shared: bool, cluster: bool, db: int) -> Scripts:
     """The scripts of the kinds of lock that are stored as lua/shared.lua or lua/mutex.lua describes."""
     store, free, alone = ("shared", [], []) if shared else ("mutex", ["mutex_acquire_free"], ["mutex_release_alone"])
-    queue = "survey", "messages", *["expiries"] * shared, store, "roll", "queue"
+    queue = "survey", "messages", *["expiries"] * shared, store, "roll", "vanished", "hold_back", "queue"
+    join = partial(_join, "base", cluster=cluster, db=db)
     return Scripts(
-        _join("base", "fence", *free, *queue, "acquire", cluster=cluster),
+        join("fence", *free, *queue, "acquire"),
         _join("renew_base", f"{store}_renew"),
-        _join("base", *alone, *queue, "release", cluster=cluster),
-        _join("base", "fence", "dibs", *free, *queue, "acquire", cluster=cluster),
-        _join("base", "drop_dibs", cluster=cluster),
-        _join("base", *queue, "detach", cluster=cluster),
-        _join("base", "fence", *queue, "adopt", cluster=cluster),
-        _join("base", *queue, "put_back", cluster=cluster),
+        join(*alone, *queue, "release"),
+        join("fence", "dibs", *free, *queue, "acquire"),
+        join("drop_dibs"),
+        join(*queue, "detach"),
+        join("fence", *queue, "adopt"),
+        join(*queue, "put_back"),
+        join(*queue, "downgrade"),
+        join("vanished", "dismiss"),
     )
 
 
-@cache
-def downgrade_script(cluster: bool) -> Script:
-    return _join("base", "survey", "messages", "expiries", "shared", "roll", "queue", "downgrade", cluster=cluster)
-
-
-INSPECT = _join("base", "survey", "inspect")
+INSPECT = _join("base", "survey", "vanished", "inspect")
+LINGER = _join("base", "vanished", "linger")
 ADOPT_FENCE = _join("base", "fence", "adopt_fence")
 IDENTIFY = _join("identify")
 TOKEN = _join("base", "token")

@@ -12,6 +12,7 @@ from .._core.runtime import Runtime
 from .._net.endpoint import Endpoint
 from .._net.libraries import Client
 from .._net.settings import Settings, essentials, pool_of
+from .listening import HolderListeners
 
 
 class Session(Endpoint):
@@ -21,6 +22,8 @@ class Session(Endpoint):
         super().__init__(runtime.background, client)
         self.runtime = runtime
         self.encoding: str = client.get_encoder().encoding
+        self.db = int(self.topology.settings.get("db") or 0)
+        self.listeners = HolderListeners(self.router, self.subscriber, self.db)
         uuid = clock.new_id()
         self.id = f"{uuid[:14]}8{uuid[15:]}"  # its version digit tells the scripts that we answer a roll call
         self.server_id: bytes | None = None  # once a Redlock has asked
@@ -44,6 +47,7 @@ class Session(Endpoint):
 
     def close(self) -> None:
         super().close()
+        self.listeners.close()
         for pool, binding in list(self.runtime.bindings.items()):
             if cast(_Binding, binding).session is self:
                 del self.runtime.bindings[pool]

@@ -22,14 +22,28 @@ from .session import Session
 class TokenClaim(ServerClaim):
     """A claim whose holder's description ends with the digest of a token."""
 
-    __slots__ = ("_on_gone",)
+    __slots__ = ("_on_gone", "_on_released")
 
     def __init__(
-        self, session: Session, name: str, options: Options, task: str, token: bytes, on_gone: Callable[[], object]
+        self,
+        session: Session,
+        name: str,
+        options: Options,
+        task: str,
+        token: bytes,
+        on_gone: Callable[[], object],
+        on_released: Callable[[], object],  # it has turned out to be gone because its token released it
     ) -> None:
-        who = f'{session.describe(task, None)[:-1]},{{"token":"{_digest(token)}","added":""}}]'
+        listens = ',"listens"' if options.renew else ""
+        who = f'{session.describe(task, None)[:-1]}{listens},{{"token":"{_digest(token)}","added":""}}]'
         super().__init__(session, name, MUTEX, options, session.new_owner(), who)
         self._on_gone = on_gone
+        self._on_released = on_released
+
+    def linger(self, deadline: float, fence: int) -> None:
+        assert self._listener is not None
+        self._listener.on_released = self._on_released
+        super().linger(deadline, fence)
 
     def renew(self, ttl: float, count: int, limit: float) -> Future[Confirmation]:
         reply = super().renew(ttl, count, limit)
@@ -74,7 +88,9 @@ def release(session: Session, name: str, token: bytes) -> Future[Confirmation]:
     def found(_: object) -> None:
         answer = search.future.result()
         if isinstance(answer, str):
-            reply = ServerClaim(session, name, MUTEX, Options(), answer, "").release(limit)
+            owner, _, listens = answer.partition(" ")
+            claim = ServerClaim(session, name, MUTEX, Options(), owner, "")
+            reply = claim.release_for_holder(limit) if listens else claim.release(limit)
             reply.add_done_callback(lambda _: outcome.set_result(reply.result()))
         elif isinstance(answer, LockUnavailableError):
             outcome.set_result(answer)

@@ -127,8 +127,6 @@ def _leave_to_parent() -> None:
     _turn = _free_turn()  # the thread that had it may not exist here
     if engine := _engines.pop("current", None):
         _inherited.append(engine)  # finalising it would disturb the selector that the parent shares
-        if engine.runtime is not None:
-            engine.runtime.disowned = True
 
 
 if hasattr(os, "register_at_fork"):

@@ -79,7 +79,7 @@ class BaseLock:
     def force_release(self, *, owner: str | None = None) -> bool:
         """Take the lock from its holder, or only from `owner`. False if there was nothing to take.
 
-        The holder is told within a moment, and works on until then.
+        The holder is told within a moment. The name is free when it has left, and after 0.75 s at the latest.
         """
         return run(lambda: self._twin.force_release(owner=owner))
 

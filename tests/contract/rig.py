@@ -176,6 +176,14 @@ class Rig:
         if not self.fair:
             await until(lambda: len(self._keys(self.name)) in (0, len(self.masters)), SOON)
 
+    async def until_audible(self):
+        """Until the holder is old enough to listen, on every server that has its key."""
+
+        def channels():
+            return [each for each in self.leftovers(anywhere=True) if each.startswith(f"{self.name}{{") and ":held:" in each]
+
+        await until(lambda: len(channels()) == (1 if self.fair else len(self.masters)), SOON)
+
     def losses_in(self, warnings):
         """How many of the warnings say that this name was lost. All must be about a loss."""
         assert all("was lost" in warning for warning in warnings), warnings

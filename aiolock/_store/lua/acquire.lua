@@ -6,7 +6,8 @@
 --          {what the key holds} for a conflict;
 --          {what the key holds, ms to the next look, ticket, skipped, a holder, its description, undecided,
 --           turned away by max_waiters} if busy.
--- Undecided: the name is free, and those ahead may soon turn out to be dead.
+-- Undecided is 1 if the name may be free in a moment, since whoever is in the way may turn out to be dead or to have
+-- left. It is 2 if a vanished holder was at work when it last said, and has been asked again.
 local owner, mode, ttl, intent, ticket, who = ARGV[1], ARGV[2], ARGV[3], ARGV[4], tonumber(ARGV[5]), ARGV[6]
 local most, resizable = tonumber(ARGV[7] or ''), ARGV[8] == '1'
 local skipped, refused = false, false
@@ -18,10 +19,22 @@ local function take()
   return skipped and -fence or fence
 end
 
+local waited_since = tonumber(ARGV[10] or ticket)
+if ARGV[11] == '1' then
+  verdict = {}
+  call('zrem', vanished, 'silent')
+end
+
 if call('exists', name, queue) == 0 then
-  skipped = ticket > 0
-  tidy_up()
-  return take()
+  if not verdict then notice_flush(waited_since, waiters_channel()) end
+  if not held_back(true) then
+    skipped = ticket > 0
+    tidy_up()
+    local fence = take()
+    note_grant()
+    return fence
+  end
+  if intent ~= 'T' then publish(queue, '0') end -- those who lost their places come back with their tickets
 end
 
 open()
@@ -36,6 +49,7 @@ if not reserved(owner) then
   local score = tonumber(scores[1] or scores[2] or 0)
   skipped = score < 0 or (score == 0 and ticket > 0)
   ticket = score ~= 0 and math.abs(score) or ticket
+  if skipped and score == 0 and not verdict then notice_flush(waited_since, queue) end
   if ticket > 0 then
     dequeue(owner, mode) -- even if it isn't there: after one write, a full server lets a script go on
   else
@@ -76,5 +90,12 @@ if intent == 'T' then
   holder, description = any_holder()
 end
 local soon = look_in()
-local undecided = not holder and holds ~= 'string' and soon >= 0 and soon <= RETURN_MS
-return {holds, soon, ticket, skipped and 1 or 0, holder, description, undecided and 1 or 0, refused and 1 or 0}
+local undecided = 0
+if verdict and verdict[1] then
+  holder, undecided = holder or verdict[2] or false, verdict[2] and 2 or 1
+elseif awaits_evicted(soon) then
+  soon, undecided = intent == 'T' and math.min(soon, POLL_MS) or soon, 1
+elseif intent == 'T' and not holder and holds ~= 'string' and soon >= 0 and soon <= RETURN_MS then
+  undecided = 1
+end
+return {holds, soon, ticket, skipped and 1 or 0, holder, description, undecided, refused and 1 or 0}

@@ -1,13 +1,14 @@
 -- Ahead of acquire.lua on a Redlock's server, where nobody queues: keeps a free name for the waiter that has waited
 -- longest, so that rivals who are nearer can't starve it. KEYS[4]: the dibs. ARGV[9]: the waiter's ticket, which is
--- the same on every server, or 0 if it has not waited long.
+-- the same on every server, or 0 if it has not waited long. ARGV[10]: that ticket, however long it has waited.
+-- ARGV[11]: '1' if the caller holds a majority already, so that it is the holder who listens here.
 do
   local dibs, ticket = KEYS[4], tonumber(ARGV[9])
   local first = tonumber(call('hget', dibs, 'ticket'))
   if ticket > 0 and ticket <= (first or ticket) then
     call('hset', dibs, 'ticket', ARGV[9])
     call('pexpire', dibs, '6000') -- until its next look
-  elseif first and call('exists', name) == 0 then
+  elseif first and ARGV[11] ~= '1' and call('exists', name) == 0 then
     local left = math.min(call('pttl', dibs), 1000) -- all that it costs if that waiter is dead
     call('pexpire', dibs, int(left))
     return {'nothing', left, microseconds(), 0, false, false, 0, 0}

@@ -1,7 +1,7 @@
 -- When each entry of shared.lua expires. A few are read from the hash. Many have an index, a sorted set by expiry.
 -- The index counts only while the hash has the field INDEXED, whose value format 1 takes for an expired
 -- reservation: so any script that doesn't keep the index up to date deletes that field.
-local index, INDEXED = KEYS[#KEYS - 1], 'aiolock:indexed'
+local index, INDEXED = KEYS[#KEYS - 2], 'aiolock:indexed'
 local FEW, EXPIRED_A_PASS = 24, 500
 local indexed, scanned, taken = false, {}, 0
 local weighted, used = ARGV[2]:find('^weighted'), 0 -- `used`: the permits of the `taken` entries; INDEXED ends with it

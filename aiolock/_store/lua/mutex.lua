@@ -54,7 +54,7 @@ local function any_holder()
   return false, false
 end
 
--- Removes the hold or the reservation of `owner`. Returns whether it was a hold.
+-- Removes the hold or the reservation of `owner`. Returns whether it was a hold, and whether it was either.
 -- A hold that is younger than `min_hold` ms stays for the rest of that time, with count 0.
 local function remove(owner, min_hold)
   if type(redis.pcall('hget', name, owner)) == 'string' then
@@ -67,12 +67,26 @@ local function remove(owner, min_hold)
     else
       call('del', name)
     end
-    return true
+    return true, true
   end
   open()
   if turn == owner then
     call('del', name)
     found, turn = 'nothing', false
+    return false, true
   end
-  return false
+  return false, false
+end
+
+-- Turns the hold of `owner` into a reservation of up to `ms`. Returns whether there was one.
+local function evict(owner, ms)
+  local count = redis.pcall('hget', name, owner)
+  if type(count) ~= 'string' then
+    open()
+    return false
+  end
+  local left = call('pttl', name)
+  call('del', name)
+  if count ~= '0' and left > 0 then reserve(owner, 'mutex', math.min(ms, left)) end
+  return true
 end

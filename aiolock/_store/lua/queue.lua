@@ -7,6 +7,7 @@ local SWEEP = 200 -- the most waiters that one pass removes
 local OFFERS = 100 -- the most turns that it offers; each that is claimed leads to one more
 local pause -- after advance(): the ms until the queue can move on, if no message will say so
 local gone = {}
+local released = false -- this script has seen a holder leave
 
 local function client_of(owner) return owner and owner:match('^[^:]+') end
 
@@ -90,6 +91,8 @@ end
 local function advance(caller, offers)
   pause = nil
   if not has_room() then return end
+  pause = held_back(found == 'nothing' and not released)
+  if pause then return end
   local yielding = yielded and math.ceil((yielded - microseconds()) / 1000) + YIELD_MS or 0
   if yielding > 0 and yielding <= YIELD_MS then
     pause = yielding
@@ -123,6 +126,7 @@ local function advance(caller, offers)
     else
       reserve(owner, mode, TURN_MS) -- first, since a migrating slot may stop the script here
       call('zadd', queue, '-' .. ticket, entry)
+      note_grant()
       offers = offers - 1
     end
   end

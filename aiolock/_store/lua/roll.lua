@@ -1,6 +1,6 @@
--- The roll call, which finds out at one time every waiting client that has frozen or gone. KEYS: its hash comes last.
+-- The roll call, which finds out at one time every waiting client that has frozen or gone. KEYS: its hash is last but one.
 -- `called` is when, in microseconds. A client is 1 once it has tried since then, and 0 if it has missed a turn.
-local roll = KEYS[#KEYS]
+local roll = KEYS[#KEYS - 1]
 -- `asked` and `yielded` are when Redisson was last listened for, and left the name (see release.lua).
 local times = call('hmget', roll, 'called', 'asked', 'yielded')
 local called, asked, yielded = tonumber(times[1]), tonumber(times[2]), tonumber(times[3])

@@ -106,10 +106,20 @@ end
 local function remove(owner)
   open()
   local entry = entry_of(owner)
-  if not entry then return false end
+  if not entry then return false, false end
   call('hdel', name, owner)
   note_expiry(owner, entry.mode, nil)
   writing = writing and entry.mode ~= 'write'
   fit_key_to_entries()
-  return entry.count ~= '0'
+  return entry.count ~= '0', true
+end
+
+local function evict(owner, ms)
+  open()
+  local entry = entry_of(owner)
+  if not entry or entry.count == '0' then return false end
+  expire_at(select(2, extreme(true))) -- once a script has written, a full server lets it go on
+  store(owner, entry.mode, math.min(entry.expiry, now + ms), '0', '')
+  fit_key_to_entries()
+  return true
 end

@@ -1,5 +1,5 @@
 -- Works on the mutex whose holder gave the token with this digest. It needs only the lock's key.
---   'find'                replies with the holder's owner
+--   'find'                replies with the holder's owner, and then ' listens' if it renews its hold
 --   'find', token         the same, but deletes a string that equals the token, and replies 1
 --   'raise', ms           makes the time left at least that, and replies 1
 --   'add', ms, an id      adds that to the time left, once for each id, and replies 1
@@ -17,7 +17,7 @@ if stored ~= digest then return 0 end
 
 if action == 'find' then
   for _, field in ipairs(call('hkeys', name)) do
-    if field:sub(1, 8) ~= 'aiolock:' then return field end
+    if field:sub(1, 8) ~= 'aiolock:' then return field .. (before:find(',"listens"$') and ' listens' or '') end
   end
   return 0
 end
