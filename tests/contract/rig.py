@@ -180,7 +180,9 @@ class Rig:
         """Until the holder is old enough to listen, on every server that has its key."""
 
         def channels():
-            return [each for each in self.leftovers(anywhere=True) if each.startswith(f"{self.name}{{") and ":held:" in each]
+            return [
+                each for each in self.leftovers(anywhere=True) if each.startswith(f"{self.name}{{") and ":held:" in each
+            ]
 
         await until(lambda: len(channels()) == (1 if self.fair else len(self.masters)), SOON)
 
