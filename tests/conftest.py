@@ -11,6 +11,7 @@ from aiolock.blocking._engine import running_engine
 
 from .support.proxy import Proxy
 from .support.servers import Server
+from .support.young_servers import _spare_first_runs, real_hold_back  # noqa: F401
 
 # These need git's history and griffe, or large downloads, so they run only when they are named.
 collect_ignore = ["compat", "proxies"]

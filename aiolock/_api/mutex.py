@@ -22,6 +22,7 @@ class AsyncRedisLock(ServerLock):
             "task": after a bare `acquire()` too.
         label: Shown to operators beside the host, pid and task name.
         replicas: A grant or renewal counts only once this many replicas acknowledge it.
+            None: the healthy ones, however many there are. 0: none.
         min_hold: The name stays taken until this long after the grant, however soon it is released.
         max_waiters: If the name is busy and this many wait already, a newcomer is told "busy" at once.
         warn_after: A hold that lasts longer logs one warning, with its owner's stack.
@@ -42,7 +43,7 @@ class AsyncRedisLock(ServerLock):
         cancel_on_loss: bool = True,
         reentry: Reentry = "nested",
         label: str | None = None,
-        replicas: int = 0,
+        replicas: int | None = None,
         min_hold: Duration | None = None,
         max_waiters: int | None = None,
         warn_after: Duration | None = None,

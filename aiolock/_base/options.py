@@ -43,7 +43,7 @@ class CommonOptions(BasicOptions, total=False):
 class ThreadServerOptions(BasicOptions, total=False):
     """Those of the blocking locks that live on one client."""
 
-    replicas: int
+    replicas: int | None
     max_waiters: int | None
 
 
@@ -77,7 +77,7 @@ class Options:
         max_hold: Duration | None = None,
         cancel_on_loss: bool = True,
         reentry: Reentry = "nested",
-        replicas: int = 0,
+        replicas: int | None = None,
         max_waiters: int | None = None,
         warn_after: Duration | None = None,
         group: str | None = None,
@@ -92,7 +92,7 @@ class Options:
             raise ValueError(f"reentry must be 'nested' or 'task', not {reentry!r}")
         self.reentry = reentry
         self.label = None if label is None else check_text("label", label)
-        self.replicas = check_count("replicas", replicas, 0)
+        self.replicas = None if replicas is None else check_count("replicas", replicas, 0)
         self.max_waiters = None if max_waiters is None else check_count("max_waiters", max_waiters, 0)
         self.warn_after = inf if warn_after is None else _seconds("warn_after", warn_after, 0, inf)
         self.group = None if group is None else check_text("group", group)

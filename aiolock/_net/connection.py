@@ -148,6 +148,9 @@ class Connection:
             self._attachments[kind] = kind()
         return cast(T, self._attachments[kind])
 
+    def attach(self, instance: object) -> None:
+        self._attachments[type(instance)] = instance
+
     def detach(self, kind: type) -> None:
         self._attachments.pop(kind, None)
 

@@ -1,5 +1,7 @@
 """All of the I/O for the clients of one event loop that have the same settings."""
 
+from collections.abc import Callable
+
 from .._base.background import Background
 from .cluster import Cluster
 from .libraries import Client, is_cluster, is_sentinel_pool
@@ -13,17 +15,19 @@ from .topology import SingleServer, Topology
 class Endpoint:
     """Chooses a client's topology, and keeps the router and the subscriber that reach it."""
 
-    def __init__(self, background: Background, client: Client) -> None:
+    def __init__(self, background: Background, client: Client, warn_once: Callable[[str, str], None]) -> None:
         self.topology: Topology
+        witness = None
         pool = pool_of(client)
         if is_cluster(client):
             self.topology = Cluster(background, pool)
         elif is_sentinel_pool(pool):
             self.topology = SentinelMaster(background, pool, self.follow_master)
+            witness = self.topology.witness
         else:
             self.topology = SingleServer(background, pool)
         self.subscriber = Subscriber(background, self.topology)
-        self.router = Router(background, self.topology, self.subscriber.distrust)
+        self.router = Router(background, self.topology, witness, self.subscriber.distrust, warn_once)
         self.client = client
         self._discovery = discovery(client)
         self._destination = destination(pool, self.topology.settings)

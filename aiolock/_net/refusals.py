@@ -56,6 +56,7 @@ BY_CODE = {
 _BY_WORDS = {
     "max number of clients": Remedy.MOVE_AND_WAIT,
     ".*non local key": Remedy.RERUN,  # in a migrating slot, a script stops at a key that it has just deleted
+    "WAIT cannot be used with": Remedy.MOVE,  # a master that was demoted just before
     "no upstream host": Remedy.WAIT,  # Envoy
     "upstream failure": Remedy.RERUN,  # Envoy
     "Connection refused": Remedy.WAIT,  # twemproxy

@@ -1,4 +1,4 @@
-"""Writes that count only once replicas have them."""
+"""Writes that count only once a given number of replicas have them. They have a connection of their own."""
 
 from typing import Protocol
 
@@ -10,10 +10,8 @@ from .refusals import remedy_for
 WAIT_MS = 500
 
 
-class Write(Protocol):
-    """A request whose reply is held back."""
-
-    replicas: int
+class StrictWrite(Protocol):
+    """One that fails if it has too few replicas."""
 
     def settle(self, reply: Reply) -> None: ...
 
@@ -30,16 +28,18 @@ class Acknowledgements:
     urgency = Urgency.AHEAD
 
     def __init__(self) -> None:
-        self._covered: list[tuple[Write, Reply]] = []
+        self._covered: list[tuple[StrictWrite, Reply]] = []
+        self._needed = 0
 
-    def add(self, connection: Connection, write: Write, reply: Reply) -> None:
+    def add(self, connection: Connection, write: StrictWrite, reply: Reply, needed: int) -> None:
+        self._needed = needed
         # Replies come in order, so a WAIT that is still unanswered runs after this write.
         self._covered.append((write, reply))
         if len(self._covered) == 1:
             connection.send(self)
 
     def pack(self, connection: Connection) -> bytes:
-        return pack_command((b"WAIT", self._covered[0][0].replicas, WAIT_MS))
+        return pack_command((b"WAIT", self._needed, WAIT_MS))
 
     def answer(self, connection: Connection, reply: Reply) -> None:
         if isinstance(reply, Exception) and remedy_for(reply).ends_connection:
@@ -49,9 +49,9 @@ class Acknowledgements:
         covered, self._covered = self._covered, []
         for write, its_reply in covered:
             if not isinstance(reply, int):
-                write.abort(Unacknowledged(f"replicas={write.replicas} needs WAIT, which Redis refuses: {reply}"))
-            elif reply < write.replicas:
-                write.abort(Unacknowledged(f"only {reply} of {write.replicas} replicas acknowledged in {WAIT_MS} ms"))
+                write.abort(Unacknowledged(f"replicas={self._needed} needs WAIT, which Redis refuses: {reply}"))
+            elif reply < self._needed:
+                write.abort(Unacknowledged(f"only {reply} of {self._needed} replicas acknowledged in {WAIT_MS} ms"))
             else:
                 write.settle(its_reply)
 

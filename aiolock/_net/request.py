@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from abc import ABC, abstractmethod
 from enum import Enum, auto
+from math import inf
 from typing import Generic, NamedTuple, Protocol, TypeVar, cast
 
 from .._base import clock
@@ -14,6 +15,7 @@ from .link import Reply
 from .pacing import backoff
 from .refusals import Remedy, code_of, remedy_for
 from .replicas import Acknowledgements
+from .replication import Replication
 from .topology import Address, Topology
 
 T = TypeVar("T")
@@ -50,7 +52,10 @@ class Routed(Protocol):
     submitted: float
     insist_until: float
     sent: float
-    replicas: int
+    replicas: int | None
+    replicated: bool
+    acquires: bool
+    urgency: Urgency
     patience: float
 
     def wanted(self) -> bool: ...
@@ -58,6 +63,10 @@ class Routed(Protocol):
     def awaited(self) -> bool: ...
 
     def start(self, connection: Connection) -> None: ...
+
+    def refused(self, connection: Connection, error: Exception) -> None: ...
+
+    def fail(self, connection: Connection, error: Exception) -> None: ...
 
     def abort(self, cause: Exception) -> None: ...
 
@@ -83,7 +92,10 @@ class Request(ABC, Generic[T]):
 
     # Defaults live on the class, since most requests never change them.
     replies = 1  # 2 while it follows an ASK
-    replicas = 0  # requests with the same number share a connection
+    acquires = False  # it may take a name that looks free, so a server that has just started must wait
+    replicated = False  # some of its replies count only once replicas have what it wrote
+    replicas: int | None = 0  # how many; None: the healthy ones
+    time_for_replicas = inf
     insist_until = 0.0  # until then it goes on trying after its caller has left
     persist_until = 0.0  # until then it waits for a server that can't be reached
     urgency = Urgency.BEHIND
@@ -119,8 +131,8 @@ class Request(ABC, Generic[T]):
     def read(self, reply: Reply) -> T: ...
 
     def needs_replicas(self, reply: Reply) -> bool:
-        """Whether `reply` counts only once `replicas` have what the script wrote."""
-        return False
+        """Where `replicated`: whether `reply` is one of those."""
+        return bool(reply)
 
     def wanted(self) -> bool:
         return not self.future.done() or clock.now() < self.insist_until
@@ -151,10 +163,12 @@ class Request(ABC, Generic[T]):
             self.replies, reply = 1, reply[1]
         if isinstance(reply, Exception):
             self.refused(connection, reply)
-        elif self.replicas and self.needs_replicas(reply):
-            connection.attachment(Acknowledgements).add(connection, self, reply)
-        else:
+        elif not self.replicated or self.replicas == 0 or not self._awaits_replicas(reply):
             self.settle(reply)
+        elif self.replicas is None:
+            connection.attachment(Replication).add(self, reply)
+        else:
+            connection.attachment(Acknowledgements).add(connection, self, reply, self.replicas)
 
     def refused(self, connection: Connection, error: Exception) -> None:
         remedy = remedy_for(error)
@@ -189,6 +203,10 @@ class Request(ABC, Generic[T]):
     def follow(self, address: Address, asking: bool) -> None:
         self.replies = 2 if asking else 1
         self.router.route(self, address)
+
+    def repeat(self, cause: Exception) -> None:
+        self._trouble, self.effect = cause, Effect.REPEATED
+        self.retry_later()
 
     def retry_later(self) -> None:
         self._pauses += 1
@@ -231,6 +249,12 @@ class Request(ABC, Generic[T]):
 
     def time_out(self) -> None:
         self.abort(self._trouble or TimeoutError("no answer in time"))
+
+    def _awaits_replicas(self, reply: Reply) -> bool:
+        try:
+            return self.needs_replicas(reply)
+        except (LookupError, TypeError):  # it can't be read, as settling it will report
+            return False
 
     def _give_up(self, error: Exception) -> None:
         errors = self.router.topology.library.errors

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from .._base import clock
 from .._base.background import Background
 from .connection import Connection, State
+from .lane import Lane, ServerMemory
 from .link import ClosedByUs
 from .pacing import Ticker, backoff
+from .replication import Witness
 from .request import LONGEST_PAUSE, Routed
 from .topology import Address, Topology
 
@@ -14,14 +16,24 @@ from .topology import Address, Topology
 class Router:
     """Keeps the command connections of one topology, and the requests that are still open on them."""
 
-    def __init__(self, background: Background, topology: Topology, on_broken: Callable[[Address], None]) -> None:
+    def __init__(
+        self,
+        background: Background,
+        topology: Topology,
+        witness: Witness | None,
+        on_broken: Callable[[Address], None],
+        warn: Callable[[str, str], None],
+    ) -> None:
         self.loop = background.loop
         self.topology = topology
         self.open: dict[Routed, None] = {}
         self.used = True  # since the last sweep
         self._background = background
-        # By address and `replicas`: WAIT blocks its connection, so only locks that need the same wait share one.
-        self._connections: dict[tuple[Address, int], Connection] = {}
+        # By address and `replicas`: a long WAIT blocks its connection, so only locks that need the same one share that.
+        self._lanes: dict[tuple[Address, int], Lane] = {}
+        self._memories: dict[Address, ServerMemory] = {}
+        self._witness = witness
+        self._warn = warn
         self._failures: dict[Address, tuple[int, float]] = {}  # connections in a row that served nothing; the last
         self._on_broken = on_broken
         # One coarse timer serves every limit: a timer for each request costs more than sending it.
@@ -41,22 +53,22 @@ class Router:
         elif request.wanted():
             if address is None:
                 address = self.topology.locate(request.key)
-            lane = address, request.replicas
-            connection = self._connections.get(lane) or self._connect(lane)
-            if request.patience < connection.patience:
-                connection.patience = request.patience
-            request.start(connection)
+            way = address, request.replicas or 0
+            lane = self._lanes.get(way) or self._connect(way)
+            if request.patience < lane.connection.patience:
+                lane.connection.patience = request.patience
+            lane.start(request)
 
-    def open_connection(self, key: bytes) -> Connection | None:
-        """The one that a request for `key` without replicas would go to, if it is open."""
+    def open_lane(self, key: bytes) -> Lane | None:
+        """The one that a request for `key` without a number of replicas would go to, if it is open."""
         self.used = True
-        connection = self._connections.get((self.topology.locate(key), 0))
-        return connection if connection is not None and connection.state is State.OPEN else None
+        lane = self._lanes.get((self.topology.locate(key), 0))
+        return lane if lane is not None and lane.connection.state is State.OPEN else None
 
     def disconnect(self, why: str) -> None:
         """Close every connection. Unanswered requests are sent again, on new ones."""
-        for connection in list(self._connections.values()):
-            connection.close(ClosedByUs(why))
+        for lane in list(self._lanes.values()):
+            lane.connection.close(ClosedByUs(why))
 
     def close(self) -> None:
         self.closed = True
@@ -65,29 +77,32 @@ class Router:
         for request in list(self.open):
             self.route(request)
 
-    def _connect(self, lane: tuple[Address, int]) -> Connection:
+    def _connect(self, way: tuple[Address, int]) -> Lane:
         """However many requests fail and come back, they wait in one connection, which backs off for all."""
-        failures, failed_at = self._failures.get(lane[0], (0, 0))
+        address = way[0]
+        failures, failed_at = self._failures.get(address, (0, 0))
         delay = max(0, failed_at + backoff(failures - 2, LONGEST_PAUSE) - clock.now()) if failures > 2 else 0
-        self._connections[lane] = Connection(self._background, self.topology, lane[0], self._ended, delay=delay)
-        return self._connections[lane]
+        connection = Connection(self._background, self.topology, address, self._ended, delay=delay)
+        memory = self._memories.setdefault(address, ServerMemory(self._warn))
+        self._lanes[way] = Lane(self.loop, connection, memory, self._witness, self.topology.is_cluster)
+        return self._lanes[way]
 
     def _ended(self, connection: Connection, error: Exception) -> None:
         address = connection.address
-        self._connections = {lane: other for lane, other in self._connections.items() if other is not connection}
+        lane = self._lanes.pop(next(way for way, each in self._lanes.items() if each.connection is connection))
         if connection.served or isinstance(error, ClosedByUs):
             self._failures.pop(address, None)
         else:
             self._failures[address] = self._failures.get(address, (0, 0))[0] + 1, clock.now()
-        if isinstance(error, ClosedByUs):
-            return
-        self.topology.failed(address)
-        if connection.state is State.CLOSED:
-            self._on_broken(address)
+        if not isinstance(error, ClosedByUs):
+            self.topology.failed(address)
+            if connection.state is State.CLOSED:
+                self._on_broken(address)
+        lane.ended(error)
 
     def _tick(self, heard: float, missed: float) -> bool:
         now = clock.now()
-        crowded = any(connection.catching_up for connection in self._connections.values())
+        crowded = any(lane.connection.catching_up for lane in self._lanes.values())
         for request in list(self.open):
             if crowded and not request.sent:
                 request.limit += heard

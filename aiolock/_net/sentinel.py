@@ -21,6 +21,7 @@ from .link import ClosedByUs, Reply
 from .pacing import within
 from .settings import private_settings
 from .topology import Address, SingleServer
+from .witness import Naming, SentinelWitness
 
 STRAGGLERS = 0.2  # how long the other Sentinels have, once there is an address to go on with
 PING_AFTER_SWEEPS = 5
@@ -33,6 +34,8 @@ class _Opinion(NamedTuple):
     epoch: int
     settled: bool  # the leader of a failover gives the new epoch with the old address until it has finished
     master: tuple[str, int]
+    named: tuple[str, int]  # as the Sentinel has it, before the client's settings changed it
+    replicas: int
 
 
 class _Abortable:
@@ -73,6 +76,7 @@ class SentinelMaster(SingleServer):
         self._service: str = pool.service_name
         self._manager = pool.sentinel_manager
         self._sentinels = [SingleServer(background, each.connection_pool) for each in self._manager.sentinels]
+        self.witness = SentinelWitness(background, self._sentinels, self._service, self._ask_soon)
         self._on_switch = on_switch
         self._known: _Opinion | None = None
         self._unreachable = False
@@ -107,6 +111,7 @@ class SentinelMaster(SingleServer):
 
     def sweep(self) -> None:
         self._sweeps += 1
+        self.witness.sweep()
         while self._releases and self._releases[0][0] + ANNOUNCED_WITHIN_SWEEPS < self._sweeps:
             self._releases.popleft()
         self._listen()
@@ -118,6 +123,7 @@ class SentinelMaster(SingleServer):
                 listener.send(Command(b"ping"))
 
     def close(self) -> None:
+        self.witness.close()
         for sentinel in self._sentinels:
             sentinel.close()
         self._to_ask.clear()
@@ -171,7 +177,8 @@ class SentinelMaster(SingleServer):
             master = await manager.discover_master(self._service)
             state = states[self._service]
             epoch = int(state.get("config-epoch", 0))  # Redis Enterprise's discovery service gives none
-            return _Opinion(epoch, "failover_in_progress" not in state["flags"], master)
+            settled, named = "failover_in_progress" not in state["flags"], (state["ip"], int(state["port"]))
+            return _Opinion(epoch, settled, master, named, int(state.get("num-slaves", 0)))
 
         try:
             return await within(PATIENCE, sentinel.lookups.dial(settings.get("host"), ask))
@@ -185,6 +192,8 @@ class SentinelMaster(SingleServer):
         # Epochs only fall when the Sentinels were set up anew.
         if known is None or opinion[:2] >= known[:2] or (self._unreachable and by_majority):
             self._known = opinion
+            self.witness.master = Naming(opinion.epoch, opinion.named)
+            self.witness.replicas = max(self.witness.replicas, opinion.replicas)
             if known is not None and opinion.master != known.master:
                 self._unreachable = False
                 self._on_switch()

@@ -22,7 +22,7 @@ from .feed import feed_of
 from .inspect import ANSWER_WITHIN
 from .keys import Keys, redisson_channel
 from .listening import HolderListener
-from .renewals import Renewals
+from .renewals import REPLICAS_SHARE, Renewals
 from .requests import Answer, Attempt, Release, Renewal, Update
 from .scripts import ADOPT_FENCE, scripts_for
 from .session import Session, session_for
@@ -144,12 +144,10 @@ class ServerClaim:
 
     def renew_with_others(self, ttl: float, count: int, hold: Renewable) -> bool:
         key, keys, script = self.keys.lock, self.keys.to_renew, self.scripts.renew
-        connection = None if self._options.replicas else self.session.router.open_connection(key)
-        if (
-            connection is None
-            or script.sha not in connection.known_scripts
-            or connection.attachment(Turns).watched == key
-        ):
+        if self._options.replicas or (lane := self.session.router.open_lane(key)) is None:
+            return False
+        connection = lane.connection
+        if script.sha not in connection.known_scripts or connection.attachment(Turns).watched == key:
             return False
         if self._routine[1] != count or self._routine[2] != ttl:
             command = pack_command((b"EVALSHA", script.sha, len(keys), *keys, self.owner, ceil(ttl * 1000), count))
@@ -157,7 +155,7 @@ class ServerClaim:
         command, _, _, patience = self._routine
         if patience < connection.patience:
             connection.patience = patience
-        connection.attachment(Renewals).add(connection, key, command, ttl, hold)
+        connection.attachment(Renewals).add(lane, key, command, ttl, hold, self._options.replicas is None)
         return True
 
     def watch(self, ask: Callable[[], None]) -> None:
@@ -253,6 +251,7 @@ class ServerClaim:
 
     def submit(self, request: Request[T], address: Address | None = None) -> Future[T | LockUnavailableError]:
         request.replicas = self._options.replicas
+        request.time_for_replicas = self._options.lease * REPLICAS_SHARE
         self.session.router.submit(request, address)
         return request.future
 

@@ -49,8 +49,7 @@ class Token(NamedTuple):
 class _Detachment(Request[int]):
     """A run of lua/detach.lua."""
 
-    def needs_replicas(self, reply: Reply) -> bool:
-        return bool(reply)
+    replicated = True
 
     def read(self, reply: Reply) -> int:
         return int(reply)
@@ -59,8 +58,7 @@ class _Detachment(Request[int]):
 class _Adoption(Request[Answer]):
     """A run of lua/adopt.lua."""
 
-    def needs_replicas(self, reply: Reply) -> bool:
-        return bool(reply)
+    replicated = True
 
     def read(self, reply: Reply) -> Answer:
         if reply:

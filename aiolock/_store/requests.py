@@ -21,6 +21,7 @@ SWEEPS = 100  # how often a last try is repeated while Redis clears the queue of
 class Attempt(Request[Answer]):
     """A run of lua/acquire.lua."""
 
+    acquires = replicated = True
     session: Session
     ticket = 0  # the waiter's place in the queue, as last heard
     found = Form.NOTHING  # what the key held, if the name was busy
@@ -69,6 +70,7 @@ class Renewal(Update):
     """A run of lua/mutex_renew.lua or lua/shared_renew.lua."""
 
     urgency = Urgency.AHEAD
+    replicated = True
     extends = True  # else it only records the number of entries
 
     def needs_replicas(self, reply: Reply) -> bool:

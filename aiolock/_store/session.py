@@ -19,7 +19,7 @@ class Session(Endpoint):
     """An endpoint with an identity: the id that its owners and its channels carry, and where its holders run."""
 
     def __init__(self, runtime: Runtime, client: Client) -> None:
-        super().__init__(runtime.background, client)
+        super().__init__(runtime.background, client, runtime.warn_once)
         self.runtime = runtime
         self.encoding: str = client.get_encoder().encoding
         self.db = int(self.topology.settings.get("db") or 0)

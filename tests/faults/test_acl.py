@@ -18,9 +18,9 @@ NAME = "lock:job"
 KEYS = ["~lock:*"]
 OUR_CHANNELS = ["&lock:*"]
 REDISSON_CHANNELS = ["&redisson_lock__channel:*"]
-SENT = "eval evalsha subscribe unsubscribe ping"
+SENT = "eval evalsha subscribe unsubscribe ping wait"
 IN_SCRIPTS = (
-    "time exists type pttl pexpire del set publish hget hmget hgetall hkeys hlen hset "
+    "info time exists type pttl pexpire del set publish hget hmget hgetall hkeys hlen hset "
     "zadd zrem zcard zscore zmscore zrange zrangebyscore"
 )
 COMMANDS = [f"+{command}" for command in f"{SENT} {IN_SCRIPTS}".split()]

@@ -108,12 +108,13 @@ class SentinelGroup(Replicated):
         for sentinel in self.sentinels:
             wait_until(lambda sentinel=sentinel: self._knows_everybody(sentinel))
 
-    def manager(self, **settings):
-        return redis.asyncio.Sentinel([(HOST, sentinel.port) for sentinel in self.sentinels], **settings)
+    def manager(self, listed=None, **settings):
+        return redis.asyncio.Sentinel([(HOST, sentinel.port) for sentinel in listed or self.sentinels], **settings)
 
-    def client(self, service=SERVICE, sentinel_kwargs=None, **settings):
+    def client(self, service=SERVICE, sentinel_kwargs=None, listed=None, **settings):
         """A master_for(...) client, whose aclose() closes its connections to the Sentinels too."""
-        return self.manager(sentinel_kwargs=sentinel_kwargs).master_for(service, redis_class=_MasterClient, **settings)
+        manager = self.manager(listed, sentinel_kwargs=sentinel_kwargs)
+        return manager.master_for(service, redis_class=_MasterClient, **settings)
 
     def fail_over(self):
         """Start a manual failover, and return the new master as soon as it is promoted."""
