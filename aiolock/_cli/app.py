@@ -142,7 +142,7 @@ def doctor_command(
     service: Service = None,
     cluster: Cluster = False,
 ) -> None:
-    """Check the server for what silently breaks locks."""
+    """Check that locks work on the server, and which protections are on."""
     with _session(context, url, sentinels, service, cluster) as target:
         sys.exit(asyncio.run(doctor.doctor(target, prefix)))
 

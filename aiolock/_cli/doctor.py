@@ -7,12 +7,12 @@ from redis.asyncio import Redis, RedisCluster
 from rich.table import Column, Table
 from rich.text import Text
 
-from . import handshake, probes, trials
+from . import handshake, probes, protections, sentinels, trials
 from .exits import FAILED
-from .findings import Finding, is_at_least, read_info, read_persistence
+from .findings import Finding, Info, read_eviction, read_info
 from .listing import lock_named
 from .output import inert, redact, write
-from .target import REDIS_ERRORS, Client, Target
+from .target import REDIS_ERRORS, Client, Target, sentinels_of
 from .views import cells
 
 STYLES = {"ok": "green", "unchecked": "cyan", "warning": "yellow", "serious": "bold red"}
@@ -33,9 +33,9 @@ async def doctor(target: Target, prefix: str) -> int:
 
 async def _examine_one(target: Target, client: Redis, name: str) -> list[Finding]:
     if target.service or target.url is None:  # Sentinels name a server, not a proxy
-        return await _examine(client, client, name)
+        return await _examine(target, client, client, name)
     async with handshake.accepted(client, target.url) as (accepted, findings):
-        return findings + await _examine(accepted, accepted, name)
+        return findings + await _examine(target, accepted, accepted, name)
 
 
 async def _examine_cluster(target: Target, client: RedisCluster, prefix: str) -> list[Finding]:
@@ -46,7 +46,7 @@ async def _examine_cluster(target: Target, client: RedisCluster, prefix: str) ->
         name = next((name for name in names if client.get_node_from_key(name) == node), None)
         try:
             async with target.node(node.host, int(node.port)) as server:
-                findings = await _examine(client, server, name)
+                findings = await _examine(target, client, server, name)
         except REDIS_ERRORS as error:
             findings = [Finding("serious", "connection", f"Bring this master back, or fail it over: {error}")]
         write(Text(f"master {inert(node.name)}", style="bold"))
@@ -55,26 +55,36 @@ async def _examine_cluster(target: Target, client: RedisCluster, prefix: str) ->
     return everything
 
 
-async def _examine(client: Client, server: Redis, name: str | None) -> list[Finding]:
-    as_cluster = isinstance(client, RedisCluster)
+async def _examine(target: Target, client: Client, server: Redis, name: str | None) -> list[Finding]:
     info = await probes.info(server)
-    findings = list(read_info(info, as_cluster))
-    if info.get("role") == "master" and info.get("connected_slaves") and "aof_enabled" in info:
-        findings.append(read_persistence(info, await probes.snapshots(server)))
-    findings.append(await probes.round_trip(server))
+    findings = [*read_info(info, target.cluster), await probes.round_trip(server)]
     if name is None:
-        return [*findings, Finding("unchecked", "scripts", "No name with this --prefix belongs to this master.")]
-    findings.append(await trials.scripts(client, name))
-    if findings[-1].level != "ok":
-        return [*findings, Finding("unchecked", "channels", "This and the later checks need a trial lock that works.")]
-    sharded = as_cluster and "redis_version" in info and is_at_least(info, (7, 0))
+        findings.append(Finding("unchecked", "scripts", "No name with this --prefix belongs to this master."))
+    else:
+        findings.append(await trials.scripts(client, name))
+    if name is None or findings[-1].level != "ok":
+        skipped = Finding("unchecked", "channels", "This and the protections need a trial lock that works.")
+        return [*findings, skipped, read_eviction(info, skipped)]
+    findings += [await trials.hash_tags(client, name), await trials.kinds(client, name)]
+    sharded = target.cluster and await probes.has_sharded_channels(server, name)
+    channels = await probes.channels(server, name, sharded)
+    lost_keys = await protections.lost_keys(client, name, channels, counts_locally=target.cluster and not sharded)
     return [
         *findings,
-        await trials.hash_tags(client, name),
-        await trials.kinds(client, name),
-        await probes.channels(server, name, sharded),
+        channels,
         await trials.transactions(client, server, name),
+        lost_keys,
+        read_eviction(info, lost_keys),
+        await protections.restarts(server, name, lost_keys),
+        *await _examine_failover(target, server, name, info),
     ]
+
+
+async def _examine_failover(target: Target, server: Redis, name: str, info: Info) -> list[Finding]:
+    replicas, allowed = await protections.replicas(server, name)
+    if target.service:
+        return [replicas, await sentinels.confirmation(sentinels_of(server), target.service, allowed)]
+    return [replicas, sentinels.NOT_USED] if info.get("connected_slaves") and not target.cluster else [replicas]
 
 
 def _trial_name(prefix: str) -> str:

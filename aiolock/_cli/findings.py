@@ -17,46 +17,40 @@ class Finding(NamedTuple):
 
 
 def read_info(info: Info, as_cluster: bool) -> Iterator[Finding]:
-    for check, field, judge in (
-        ("version", "redis_version", _version),
-        ("role", "role", _role),
-        ("eviction", "maxmemory_policy", _eviction),
-    ):
-        if field in info:
-            yield judge(info)
-        elif check == "eviction" and "kvrocks_version" in info:
-            yield Finding("ok", check, "Kvrocks keeps its keys on disk.")
-        else:
-            advice = "Run the doctor as a user with +info, and not through a proxy."
-            yield Finding("unchecked", check, f"INFO did not give {field}. {advice}")
+    yield _version(info) if "redis_version" in info else _not_given("version", "redis_version")
+    yield _role(info) if "role" in info else _not_given("role", "role")
     if info.get("cluster_enabled") and not as_cluster:
         yield Finding("serious", "mode", "This is one node of a Cluster. Use --cluster, and RedisCluster in code.")
     if "sentinel_masters" in info:
         yield Finding("serious", "mode", "This is a Sentinel. Use --sentinel and --service, and master_for() in code.")
 
 
-def read_persistence(info: Info, snapshots: str | None) -> Finding:
-    """For a master with replicas, which copy whatever it restarts with. `snapshots` is None if unknown."""
-    advice = "Use AOF with appendfsync always, or never restart this master before it is failed over."
-    if info["aof_enabled"]:
-        return Finding("ok", "persistence", "AOF. A restart keeps every lock only with appendfsync always.")
-    if snapshots is None:
-        return Finding("unchecked", "persistence", f"AOF is off, and CONFIG GET did not give save. {advice}")
-    if snapshots:
-        risk = "Snapshots only: a restart drops the newer locks, on the replicas too, even with replicas=."
-        return Finding("warning", "persistence", f"{risk} {advice}")
-    return Finding("ok", "persistence", "None. Never restart this master before it is failed over.")
-
-
-def is_at_least(info: Info, version: tuple[int, int]) -> bool:
-    return tuple(int(part) for part in str(info["redis_version"]).split(".")[:2]) >= version
+def read_eviction(info: Info, lost_keys: Finding) -> Finding:
+    """How bad an eviction is depends on whether its holder is waited for, which `lost_keys` says."""
+    if (policy := info.get("maxmemory_policy")) is None:
+        if "kvrocks_version" in info:
+            return Finding("ok", "eviction", "Kvrocks keeps its keys on disk.")
+        return _not_given("eviction", "maxmemory_policy")
+    if policy == "noeviction":
+        return Finding("ok", "eviction", policy)
+    if info.get("maxmemory") == 0:
+        return Finding("ok", "eviction", f"{policy}, which drops nothing while maxmemory is not set.")
+    # A lock always has a TTL, so the volatile policies are no safer.
+    risk = f"{policy} can drop a held lock when memory is full"
+    advice = "maxmemory-policy to noeviction, or keep locks on a server of their own."
+    if lost_keys.level == "unchecked":
+        return Finding("warning", "eviction", f"{risk}. Set {advice}")
+    if lost_keys.level == "ok":
+        effect = "Its holder is then interrupted, and waited for if it has held for 0.25 s."
+        return Finding("warning", "eviction", f"{risk}. {effect} To keep every hold, set {advice}")
+    return Finding("serious", "eviction", f"{risk}, and a second holder enters. Protect lost keys, set {advice}")
 
 
 def _version(info: Info) -> Finding:
     if "kvrocks_version" in info:  # it claims to be Redis 4 whatever it supports, so the trials decide
         return Finding("ok", "version", f"Kvrocks {info['kvrocks_version']}")
     server = f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {info['redis_version']}"
-    if is_at_least(info, OLDEST_VERSION):
+    if tuple(int(part) for part in str(info["redis_version"]).split(".")[:2]) >= OLDEST_VERSION:
         return Finding("ok", "version", server)
     return Finding("serious", "version", f"{server} lacks commands that the lock needs. Upgrade to 6.2 or later.")
 
@@ -68,12 +62,6 @@ def _role(info: Info) -> Finding:
     return Finding("serious", "role", f"A replica can't hold a lock. Connect to its master, {master}.")
 
 
-def _eviction(info: Info) -> Finding:
-    policy = info["maxmemory_policy"]
-    if policy == "noeviction":
-        return Finding("ok", "eviction", policy)
-    # A lock always has a TTL, so the volatile policies are no safer.
-    advice = "Set maxmemory-policy to noeviction, or keep locks on a server of their own."
-    if info.get("maxmemory") == 0:
-        return Finding("warning", "eviction", f"{policy} could drop a held lock once maxmemory is set. {advice}")
-    return Finding("serious", "eviction", f"{policy} can drop a held lock when memory is full. {advice}")
+def _not_given(check: str, field: str) -> Finding:
+    advice = "Run the doctor as a user with +info, and not through a proxy."
+    return Finding("unchecked", check, f"INFO did not give {field}. {advice}")

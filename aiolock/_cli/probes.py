@@ -25,15 +25,6 @@ async def info(server: Redis) -> Info:
     return fields
 
 
-async def snapshots(server: Redis) -> str | None:
-    """The setting `save`, which INFO doesn't give. Managed servers refuse CONFIG."""
-    try:
-        schedule: str | None = (await server.config_get("save")).get("save")
-    except RedisError:
-        return None
-    return schedule
-
-
 async def round_trip(server: Redis) -> Finding:
     times = []
     for _ in range(PINGS):
@@ -49,6 +40,15 @@ async def round_trip(server: Redis) -> Finding:
         return Finding("ok", "round trip", text)
     advice = "Move closer to the server, or keep every lease many times longer than that."
     return Finding("warning", "round trip", f"{text}, paid by every acquire, renewal and release. {advice}")
+
+
+async def has_sharded_channels(server: Redis, name: str) -> bool:
+    """Redis 6 has none. INFO would tell too, but may be refused."""
+    try:
+        await server.execute_command("SPUBLISH", name, "")  # type: ignore[no-untyped-call]
+    except ResponseError as error:
+        return not str(error).startswith("unknown command")
+    return True
 
 
 async def channels(server: Redis, name: str, sharded: bool) -> Finding:

@@ -21,7 +21,7 @@ def release(target: Target, name: str, owner: str | None, yes: bool) -> None:
     write(views.details(dataclasses.replace(info, holders=holders or info.holders)))
     holder = _only(holders, info)
     if holder.owner is None:
-        raise Failure("the key holds a string, which may be data; it is left alone", CONFLICT)
+        raise Failure(f"the holder is {views.who(holder)}; it is left alone", CONFLICT)
     if not yes:
         if not (sys.stdin and sys.stdin.isatty()):
             raise Failure("there is no terminal to ask on, so nothing was released; pass --yes")
@@ -33,13 +33,15 @@ def release(target: Target, name: str, owner: str | None, yes: bool) -> None:
 
 
 def _when_it_learns(holder: Holder) -> str:
+    if views.has_vanished(holder):
+        return " The holder knew of its loss already. It is no longer waited for, and may still be at work."
     if not holder.count:  # it has left already, and only min_hold kept the name
         return ""
     if holder.host is None:
         return " The holder uses another library, so it is not told and may work on."
     return (
         " The holder learns of it within about a second, or at its next renewal if the message doesn't reach it."
-        " It may work on until then."
+        " The name is free when it has left, or after 0.75 s even if it works on."
     )
 
 

@@ -5,12 +5,13 @@ import contextlib
 import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 from redis.asyncio import ConnectionPool, Redis, RedisCluster, Sentinel
 from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
+from redis.asyncio.sentinel import SentinelConnectionPool
 from redis.backoff import NoBackoff
 from redis.exceptions import RedisClusterException, RedisError
 
@@ -77,6 +78,11 @@ class Target:
         master: Redis = manager.master_for(service, **login)
         master.connection_pool.make_connection()  # type: ignore[no-untyped-call]
         return [master, *manager.sentinels]
+
+
+def sentinels_of(master: Redis) -> list[Redis]:
+    """The Sentinels' own clients, for a client that a Target with a service has made."""
+    return list(cast(SentinelConnectionPool, master.connection_pool).sentinel_manager.sentinels)
 
 
 def _settings(url: str, needs_host: bool = True) -> dict[str, Any]:

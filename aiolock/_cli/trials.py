@@ -1,6 +1,7 @@
 """The doctor's trial locks, each on a name that nobody else uses."""
 
 import asyncio
+import contextlib
 from typing import Any
 
 from redis.asyncio import Redis
@@ -14,11 +15,11 @@ from .target import Client
 WITHIN = 5.0
 DATA_TTL_MS = 10_000
 
-_OPTIONS: dict[str, Any] = {"lease": 2 * WITHIN, "wait": WITHIN, "label": "doctor"}
+OPTIONS: dict[str, Any] = {"lease": 2 * WITHIN, "wait": WITHIN, "label": "doctor"}
 
 
 async def scripts(client: Client, name: str) -> Finding:
-    cause = await _failure(AsyncRedisLock(client, name, **_OPTIONS))
+    cause = await _failure(AsyncRedisLock(client, name, **OPTIONS))
     if cause is None:
         return Finding("ok", "scripts", "A trial lock was taken, renewed, handed to a waiter and released.")
     if isinstance(cause, NoPermissionError) and "permissions to access" in str(cause):
@@ -28,7 +29,7 @@ async def scripts(client: Client, name: str) -> Finding:
 
 
 async def hash_tags(client: Client, name: str) -> Finding:
-    cause = await _failure(AsyncRedisLock(client, _tagged(name), **_OPTIONS))
+    cause = await _failure(AsyncRedisLock(client, _tagged(name), **OPTIONS))
     if cause is None:
         return Finding("ok", "hash tags", "So was one with a hash tag in its name.")
     advice = "Use names without braces, or have the server hash only a key's first {tag}, as Redis Cluster does."
@@ -37,20 +38,22 @@ async def hash_tags(client: Client, name: str) -> Finding:
 
 async def kinds(client: Client, name: str) -> Finding:
     """The kinds that are not stored as a mutex. Each leaves the name free for the next."""
-    both = AsyncRedisReadWriteLock(client, name, **_OPTIONS)
-    semaphore = AsyncRedisSemaphore(client, name, 1, **_OPTIONS)
+    both = AsyncRedisReadWriteLock(client, name, **OPTIONS)
+    semaphore = AsyncRedisSemaphore(client, name, 1, **OPTIONS)
     cause = await _failure(both.read, both.write) or await _failure(semaphore)
     if cause is None:
         return Finding("ok", "kinds", "So were a read-write lock and a semaphore.")
+    with contextlib.suppress(RedisError):  # a script that was refused half-way leaves a key that never expires
+        await client.delete(name)
     advice = "If you use them, allow +hdel and +pexpireat."
     return Finding("warning", "kinds", f"Read-write locks or semaphores don't work. {advice} The error: {cause}")
 
 
 async def transactions(client: Client, server: Redis, name: str) -> Finding:
-    key = f"{_tagged(name)}:data"
+    key = data_key(name)
     try:
         async with (
-            AsyncRedisLock(client, name, **_OPTIONS) as hold,
+            AsyncRedisLock(client, name, **OPTIONS) as hold,
             asyncio.timeout(WITHIN),
             hold.transaction() as transaction,
         ):
@@ -78,6 +81,11 @@ async def _watch_works(server: Redis, key: str) -> bool:
         except WatchError:
             return True
     return False
+
+
+def data_key(name: str) -> str:
+    """A key for a trial write, in the slot of `name`."""
+    return f"{_tagged(name)}:data"
 
 
 def _tagged(name: str) -> str:

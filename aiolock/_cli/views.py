@@ -59,9 +59,18 @@ def details(info: LockInfo) -> Table:
     return table
 
 
+def has_vanished(holder: Holder) -> bool:
+    """Whether Redis has lost its hold, and waits for it to leave. Only a stored hold has a count."""
+    return holder.owner is not None and holder.count is None
+
+
 def who(holder: Holder) -> str:
     if holder.owner is None:
-        return "a string (another library's lock, or data)"
+        string = "a string (another library's lock, or data)"
+        # Nothing is known of either, so they look alike.
+        return f"{string}, or a vanished holder that has not answered yet" if holder.remaining is None else string
+    if has_vanished(holder):
+        return f"owner {holder.owner} (its key has vanished; waited for until it leaves)"
     if holder.host is None:
         return f"another library's owner {holder.owner}"
     kept = " (released, kept by min_hold)" if holder.count == 0 else ""

@@ -102,7 +102,25 @@ async def test_release_promises_a_prompt_end_only_of_our_own_holders(aiolock, cl
     ours, theirs = await asyncio.gather(aiolock("release", "ours", "--yes"), aiolock("release", "theirs", "--yes"))
     await until(lambda: hold.lost)  # long before its first renewal
     assert ours.status == theirs.status == 0
-    assert "within about a second" in ours.out and "is not told" in theirs.out
+    assert "within about a second" in ours.out and "after 0.75 s" in ours.out and "is not told" in theirs.out
+
+
+async def test_show_and_release_know_a_vanished_holder(aiolock, server, client, rival):
+    hold = await AsyncRedisLock(client, "job", lease=LONG).acquire()
+    await until(lambda: server.admin.pubsub_channels("*:held:*"))
+    server.admin.flushall()
+    waiter = asyncio.create_task(use(lock := AsyncRedisLock(rival, "job")))
+
+    async def has_answered():
+        return (info := await lock.info()) and [holder.owner for holder in info.holders] == [hold.owner]
+
+    await until(has_answered)
+    shown = await aiolock("show", "job")
+    assert f"owner {hold.owner} (its key has vanished" in shown.out and "another library" not in shown.out
+    assert not waiter.done()
+    released = await aiolock("release", "job", "--yes")
+    assert released.status == 0 and "no longer waited for" in released.out
+    await asyncio.wait_for(waiter, 20)
 
 
 async def test_names_and_labels_print_as_inert_text(aiolock, client):
