@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import importlib
 import itertools
 import json
 import os
@@ -111,6 +112,26 @@ class Agent:
         except aiolock.LockLostError:
             return False
         return True
+
+    async def told(self, owner, wait):
+        """Whether the hold hears of its loss within `wait`. Its code has then seen the loss."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._holds[owner].wait_lost(), wait)
+            return True
+        return False
+
+    async def give_up(self, owner):
+        """Release a hold that may be lost."""
+        with contextlib.suppress(aiolock.LockLostError):
+            await self.release(owner)
+
+    async def by_token(self, token, method, *args):
+        """Call a method of a fresh compat lock that has nothing but the token."""
+        lock = importlib.import_module("aiolock.compat").AsyncLock(self._client, self._name, 30, blocking=False)
+        if method == "acquire":
+            return await lock.acquire(token=token)
+        lock.local.token = token.encode()
+        return await getattr(lock, method)(*args)
 
     async def info(self):
         info = await self._lock().info()

@@ -7,7 +7,8 @@ import pytest
 from ..support.servers import Server
 from ..support.topologies import ClusterGroup
 from .kinds import KINDS, Kind
-from .release import WORKING_TREE, extract
+from .pairings import EVERY_PAIRING
+from .release import NEW, RELEASES, WORKING_TREE, extract
 from .side import Side
 
 
@@ -21,7 +22,8 @@ class Pair(NamedTuple):
 
 @pytest.fixture(scope="package")
 def released(tmp_path_factory):
-    return extract(tmp_path_factory.mktemp("released"))
+    """The folder of each release's package."""
+    return {version: extract(commit, tmp_path_factory.mktemp("released")) for version, commit in RELEASES.items()}
 
 
 @pytest.fixture(scope="package")
@@ -32,38 +34,34 @@ def urls():
 
 @pytest.fixture(scope="package")
 def sides(released):
-    old, new = Side(released), Side(WORKING_TREE)
-    yield old, new
-    old.stop()
-    new.stop()
+    sides = {version: Side(folder) for version, folder in (released | {NEW: WORKING_TREE}).items()}
+    yield sides
+    for side in sides.values():
+        side.stop()
+
+
+@pytest.fixture(params=EVERY_PAIRING, ids="-".join)
+def versions(request):
+    return request.param
 
 
 @pytest.fixture
-def meet(sides, urls):
-    """meet(kind, topology) sets the released side and the new one to work on a fresh name."""
+def meet(sides, versions, urls):
+    """meet(kind, topology) sets the two versions to work on a fresh name. A defect is planted in the new one."""
     with contextlib.ExitStack() as stack:
 
         def begin(kind, topology, defect=None):
             name = f"compat-{uuid.uuid4().hex}"
-            for side, its_defect in zip(sides, [None, defect], strict=True):
+            for version in versions:
+                side = sides[version]
                 side.start()
                 stack.callback(side.reset)
-                side.begin(topology, urls[topology], kind, name, its_defect)
-            return Pair(*sides, KINDS[kind])
+                side.begin(topology, urls[topology], kind, name, defect if version == NEW else None)
+            return Pair(*(sides[version] for version in versions), KINDS[kind])
 
         yield begin
 
 
-@pytest.fixture(
-    params=[
-        (name, topology, first)
-        for name, kind in KINDS.items()
-        for topology in kind.topologies
-        for first in ("released", "new")
-    ],
-    ids="-".join,
-)
+@pytest.fixture(params=[(name, topology) for name, kind in KINDS.items() for topology in kind.topologies], ids="-".join)
 def pair(request, meet):
-    kind, topology, first = request.param
-    pair = meet(kind, topology)
-    return pair if first == "released" else pair._replace(one=pair.other, other=pair.one)
+    return meet(*request.param)

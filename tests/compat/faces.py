@@ -1,4 +1,4 @@
-"""The interfaces that only the working tree has. Both versions import this, so each is imported on use."""
+"""The interfaces that 0.1 lacks. Every version imports this, so each is imported on use."""
 
 import contextlib
 import importlib

@@ -1,4 +1,4 @@
-"""What only the working tree can do, beside processes of the released version."""
+"""What 0.1 lacks. In each test `user` uses it, and `plain` is a process of another version that doesn't."""
 
 import socket
 import time
@@ -9,12 +9,16 @@ import redis
 from ..support.servers import wait_until
 from .faces import FACES
 from .history import falling_fences, overlaps
+from .pairings import between, both_ways
+from .release import NEW
 from .test_sharing import ENOUGH, fill
 
 WOKEN = 4  # a waiter that nobody wakes looks for itself after 5 s
 MANY = 26  # more than 24 holders have an index
 
 on_each_topology = pytest.mark.parametrize("topology", ["single", "cluster"])
+beside_any = between(("0.1", NEW), *both_ways("0.2"))
+beside_the_first = between(("0.1", NEW))
 
 
 def line_up(side, *readers):
@@ -27,143 +31,154 @@ def holders(side, field="owner"):
     return sorted(holder[field] for holder in side.info()["holders"])
 
 
+@beside_any
 def test_a_resizable_semaphore_mixes_with_an_equal_limit(meet):
-    old, new, kind = meet("semaphore", "single")
-    old.contend(tasks=4)
-    new.contend(tasks=4, resizable=True)
-    wait_until(lambda: min(old.passes(), new.passes()) >= ENOUGH, 60)
-    history = old.finish() + new.finish()
+    plain, user, kind = meet("semaphore", "single")
+    plain.contend(tasks=4)
+    user.contend(tasks=4, resizable=True)
+    wait_until(lambda: min(plain.passes(), user.passes()) >= ENOUGH, 60)
+    history = plain.finish() + user.finish()
     assert not overlaps(history, kind.permits) and not falling_fences(history, kind.permits)
 
 
 @on_each_topology
-def test_a_higher_limit_lets_no_released_process_past_its_own(meet, topology):
-    old, new, _ = meet("semaphore", topology)
-    first = old.take()
-    added = [new.take(limit=4, resizable=True) for _ in range(3)]
-    assert all(added) and new.take(limit=4, resizable=True) is None
-    assert old.extend(first["owner"])
-    old.release(first["owner"])  # which would raise if it saw a loss
-    new.release(added.pop()["owner"])
-    assert old.take() is None
-    new.release(added.pop()["owner"])
-    assert old.take()
+@beside_any
+def test_a_higher_limit_lets_no_other_process_past_its_own(meet, topology):
+    plain, user, _ = meet("semaphore", topology)
+    first = plain.take()
+    added = [user.take(limit=4, resizable=True) for _ in range(3)]
+    assert all(added) and user.take(limit=4, resizable=True) is None
+    assert plain.extend(first["owner"])
+    plain.release(first["owner"])  # which would raise if it saw a loss
+    user.release(added.pop()["owner"])
+    assert plain.take() is None
+    user.release(added.pop()["owner"])
+    assert plain.take()
 
 
+@beside_any
 def test_a_lower_limit_binds_only_those_who_have_it(meet):
-    old, new, _ = meet("semaphore", "single")
-    first = old.take()
-    assert new.take(limit=1, resizable=True) is None
-    second = old.take()
+    plain, user, _ = meet("semaphore", "single")
+    first = plain.take()
+    assert user.take(limit=1, resizable=True) is None
+    second = plain.take()
     for holder in first, second:
-        old.release(holder["owner"])
-    assert new.take(limit=1, resizable=True)
-    assert old.conflicts()
+        plain.release(holder["owner"])
+    assert user.take(limit=1, resizable=True)
+    assert plain.conflicts()
 
 
 @on_each_topology
-def test_a_weighted_name_refuses_released_acquires_and_nothing_else(meet, topology):
-    old, new, _ = meet("semaphore", topology)
-    one, other = (new.take(limit=5, permits=2) for _ in range(2))
-    assert old.conflicts(limit=5)
-    assert holders(old) == sorted([one["owner"], other["owner"]])
-    assert old.force_release(one["owner"])
-    assert not new.extend(one["owner"]) and new.extend(other["owner"])
-    assert new.take(limit=5, permits=4) is None
-    assert new.take(limit=5, permits=3)
+@beside_the_first
+def test_a_weighted_name_refuses_the_first_releases_acquires_and_nothing_else(meet, topology):
+    plain, user, _ = meet("semaphore", topology)
+    one, other = (user.take(limit=5, permits=2) for _ in range(2))
+    assert plain.conflicts(limit=5)
+    assert holders(plain) == sorted([one["owner"], other["owner"]])
+    assert plain.force_release(one["owner"])
+    assert not user.extend(one["owner"]) and user.extend(other["owner"])
+    assert user.take(limit=5, permits=4) is None
+    assert user.take(limit=5, permits=3)
 
 
 @on_each_topology
 @pytest.mark.parametrize("name", ["mutex", "read-write", "semaphore"])
-def test_a_released_waiter_waits_out_a_hand_over(meet, name, topology):
-    old, new, kind = meet(name, topology)
-    first, *rest = fill(new, kind)
-    line_up(old, False)
-    token = new.detach(first["owner"])
-    assert first["owner"] in holders(old) and old.take() is None
-    second = new.adopt(token)
-    assert holders(old, "fence") == [each["fence"] for each in (*rest, second)]
+@beside_any
+def test_the_others_waiter_waits_out_a_hand_over(meet, name, topology):
+    plain, user, kind = meet(name, topology)
+    first, *rest = fill(user, kind)
+    line_up(plain, False)
+    token = user.detach(first["owner"])
+    assert first["owner"] in holders(plain) and plain.take() is None
+    second = user.adopt(token)
+    assert holders(plain, "fence") == [each["fence"] for each in (*rest, second)]
     released = time.monotonic()
-    new.release(second["owner"])
-    [passed] = old.finish()
+    user.release(second["owner"])
+    [passed] = plain.finish()
     assert 0 < passed["entered"] - released < WOKEN and min(passed["fences"].values()) > second["fence"]
 
 
-def test_a_released_waiter_hears_that_an_adopter_has_shortened_the_lease(meet):
-    old, new, _ = meet("mutex", "single")
-    token = new.detach(new.take()["owner"], 100)
-    line_up(old, False)
+@beside_any
+def test_the_others_waiter_hears_that_an_adopter_has_shortened_the_lease(meet):
+    plain, user, _ = meet("mutex", "single")
+    token = user.detach(user.take()["owner"], 100)
+    line_up(plain, False)
     adopted = time.monotonic()
-    new.adopt(token, lease=0.3, renew=False)
-    [passed] = old.finish()
+    user.adopt(token, lease=0.3, renew=False)
+    [passed] = plain.finish()
     assert 0.29 < passed["entered"] - adopted < WOKEN
 
 
 @on_each_topology
-def test_a_downgrade_lets_in_released_readers_and_no_writer(meet, topology):
-    old, new, _ = meet("read-write", topology)
-    writer = new.take()
-    line_up(old, True, True, False)
-    new.downgrade(writer["owner"])
-    wait_until(lambda: old.passes() >= 2, WOKEN)
+@beside_any
+def test_a_downgrade_lets_in_the_others_readers_and_no_writer(meet, topology):
+    plain, user, _ = meet("read-write", topology)
+    writer = user.take()
+    line_up(plain, True, True, False)
+    user.downgrade(writer["owner"])
+    wait_until(lambda: plain.passes() >= 2, WOKEN)
     released = time.monotonic()
-    new.release(writer["owner"])
-    assert [(each["reader"], each["entered"] > released) for each in old.finish()] == [
+    user.release(writer["owner"])
+    assert [(each["reader"], each["entered"] > released) for each in plain.finish()] == [
         (True, False),
         (True, False),
         (False, True),
     ]
 
 
-def test_indexed_holders_share_a_limit_with_released_ones(meet, urls):
-    old, new, _ = meet("semaphore", "single")
+@beside_the_first
+def test_indexed_holders_share_a_limit_with_the_first_releases(meet, urls):
+    plain, user, _ = meet("semaphore", "single")
     limit = MANY + 2
-    crowd = [new.take(limit=limit) for _ in range(MANY)]
+    crowd = [user.take(limit=limit) for _ in range(MANY)]
     with redis.Redis.from_url(urls["single"][0]) as admin:
-        assert admin.hexists(new.name(), "aiolock:indexed")
-    brief, lasting = old.take(limit=limit, lease=1), old.take(limit=limit)
-    assert len(holders(old)) == len(holders(new)) == limit
-    # An index would not show the released side's renewals, and would let this in as the first lease ends.
-    assert new.take(limit=limit, wait=1.2) is None and old.take(limit=limit) is None
+        assert admin.hexists(user.name(), "aiolock:indexed")
+    brief, lasting = plain.take(limit=limit, lease=1), plain.take(limit=limit)
+    assert len(holders(plain)) == len(holders(user)) == limit
+    # An index would not show 0.1's renewals, and would let this in as the first lease ends.
+    assert user.take(limit=limit, wait=1.2) is None and plain.take(limit=limit) is None
     for holder in brief, lasting:
-        old.release(holder["owner"])
-    crowd += [new.take(limit=limit) for _ in range(2)]
-    assert all(crowd) and old.take(limit=limit) is None
-    assert old.force_release(crowd[0]["owner"])
-    assert new.take(limit=limit) and new.take(limit=limit) is None
+        plain.release(holder["owner"])
+    crowd += [user.take(limit=limit) for _ in range(2)]
+    assert all(crowd) and plain.take(limit=limit) is None
+    assert plain.force_release(crowd[0]["owner"])
+    assert user.take(limit=limit) and user.take(limit=limit) is None
 
 
-def test_indexed_readers_keep_a_released_writer_out_to_the_last(meet):
-    old, new, _ = meet("read-write", "cluster")
-    crowd = [new.take(reader=True) for _ in range(MANY)]
-    line_up(old, False)
+@beside_any
+def test_indexed_readers_keep_the_others_writer_out_to_the_last(meet):
+    plain, user, _ = meet("read-write", "cluster")
+    crowd = [user.take(reader=True) for _ in range(MANY)]
+    line_up(plain, False)
     for holder in crowd:
         released = time.monotonic()
-        new.release(holder["owner"])
-    [passed] = old.finish()
+        user.release(holder["owner"])
+    [passed] = plain.finish()
     assert 0 < passed["entered"] - released < WOKEN
 
 
 @pytest.mark.parametrize(("name", "topology"), [("mutex", "single"), ("read-write", "cluster")])
-def test_wait_released_sees_a_released_holder_leave(meet, name, topology):
-    old, new, _ = meet(name, topology)
-    holder = old.take()
-    new.watch()
-    assert new.watched(0.2) is None and old.info()["waiting"] == 0
-    old.release(holder["owner"])
-    assert new.watched(WOKEN) is True
+@beside_any
+def test_wait_released_sees_the_others_holder_leave(meet, name, topology):
+    plain, user, _ = meet(name, topology)
+    holder = plain.take()
+    user.watch()
+    assert user.watched(0.2) is None and plain.info()["waiting"] == 0
+    plain.release(holder["owner"])
+    assert user.watched(WOKEN) is True
 
 
 @on_each_topology
 @pytest.mark.parametrize("face", FACES)
+@beside_any
 def test_a_holder_through_another_interface_excludes_and_wakes(meet, face, topology):
-    old, new, _ = meet("mutex", topology)
-    new.enter(face)
-    assert old.take() is None
-    [holder] = old.info()["holders"]
+    plain, user, _ = meet("mutex", topology)
+    user.enter(face)
+    assert plain.take() is None
+    [holder] = plain.info()["holders"]
     assert holder["host"] == socket.gethostname() and holder["count"] == 1
-    line_up(old, False)
+    line_up(plain, False)
     released = time.monotonic()
-    new.leave()
-    [passed] = old.finish()
+    user.leave()
+    [passed] = plain.finish()
     assert 0 < passed["entered"] - released < WOKEN and min(passed["fences"].values()) > holder["fence"]

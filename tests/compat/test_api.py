@@ -4,20 +4,28 @@ import shutil
 
 import pytest
 
-from .release import WORKING_TREE
+from .release import RELEASES, WORKING_TREE
 from .surface import breaks
 
+ANNOUNCED = ["AsyncRedisLock has the default replicas=0"]  # in CHANGELOG.md
 
-def test_nothing_that_was_released_is_gone(released):
-    assert breaks(released, WORKING_TREE) == []
+
+@pytest.mark.parametrize("version", RELEASES)
+def test_nothing_that_was_released_is_gone_unannounced(released, version):
+    assert breaks(released[version], WORKING_TREE) == ANNOUNCED
 
 
 @pytest.fixture
-def edited(released, tmp_path):
-    """edited(old, new) is a copy of the released package, with that replacement in every file."""
+def first(released):
+    return released["0.1"]
+
+
+@pytest.fixture
+def edited(first, tmp_path):
+    """edited(old, new) is a copy of the first release, with that replacement in every file."""
 
     def edit(old, new):
-        files = list(shutil.copytree(released / "aiolock", tmp_path / "aiolock").rglob("*.py"))
+        files = list(shutil.copytree(first / "aiolock", tmp_path / "aiolock").rglob("*.py"))
         assert any(old in file.read_text() for file in files)
         for file in files:
             file.write_text(file.read_text().replace(old, new))
@@ -42,26 +50,26 @@ def edited(released, tmp_path):
         ("    pid: int | None = None\n", "", "Holder.pid exists"),
     ],
 )
-def test_a_break_is_caught(released, edited, old, new, lost):
-    assert lost in breaks(released, edited(old, new))
+def test_a_break_is_caught(first, edited, old, new, lost):
+    assert lost in breaks(first, edited(old, new))
 
 
 @pytest.mark.parametrize(
     ("old", "new"),
     [("ServerLock", "Face"), ("_Default", "Unset"), ("def check(self)", "def check(self, strictly=False)")],
 )
-def test_a_private_rename_or_an_addition_is_no_break(released, edited, old, new):
-    assert breaks(released, edited(old, new)) == []
+def test_a_private_rename_or_an_addition_is_no_break(first, edited, old, new):
+    assert breaks(first, edited(old, new)) == []
 
 
-def test_a_move_is_no_break(released, edited):
+def test_a_move_is_no_break(first, edited):
     copy = edited("._locks.mutex ", "._locks.moved ")
     (copy / "aiolock/_locks/mutex.py").rename(copy / "aiolock/_locks/moved.py")
-    assert breaks(released, copy) == []
+    assert breaks(first, copy) == []
 
 
-def test_a_type_alias_is_no_break(released, edited):
+def test_a_type_alias_is_no_break(first, edited):
     copy = edited("-> Coroutine[Any, Any, bool]", "-> Answer")
     with (copy / "aiolock/_locks/base.py").open("a") as file:
         file.write("Answer = Coroutine[Any, Any, bool]\n")
-    assert breaks(released, copy) == []
+    assert breaks(first, copy) == []

@@ -1,4 +1,4 @@
-"""Processes of the released version and of the working tree share locks."""
+"""Processes of each release and of the working tree share locks."""
 
 import socket
 import time
@@ -8,6 +8,8 @@ import pytest
 
 from ..support.servers import wait_until
 from .history import falling_fences, overlaps
+from .pairings import between
+from .release import NEW
 from .side import Side
 
 ENOUGH = 30  # passes for each side
@@ -105,12 +107,10 @@ def test_each_enters_when_the_others_lease_ends(pair):
 
 
 @pytest.mark.parametrize("topology", ["single", "cluster"])
-@pytest.mark.parametrize("swapped", [False, True], ids=["released", "new"])
 class TestReaders:
     @pytest.fixture
-    def pair(self, meet, topology, swapped):
-        pair = meet("read-write", topology)
-        return pair._replace(one=pair.other, other=pair.one) if swapped else pair
+    def pair(self, meet, topology):
+        return meet("read-write", topology)
 
     def test_they_share_and_keep_writers_out(self, pair):
         first = pair.one.take(reader=True)
@@ -126,6 +126,7 @@ class TestReaders:
         check(pair, reader=True)
 
 
+@between(("0.2", NEW))
 @pytest.mark.parametrize(
     ("defect", "check", "complaint"),
     [
