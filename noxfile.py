@@ -70,7 +70,7 @@ def full(session):
 
 @nox.session
 def compat(session):
-    """Share locks with processes of the released version, and compare the APIs. Arguments after -- go to pytest."""
+    """Share locks with processes of each released version, and compare the APIs. Arguments after -- go to pytest."""
     install(session, "test", also=["griffe"])
     session.run("python", "-m", "pytest", "tests/compat", *session.posargs)
 
@@ -84,7 +84,7 @@ def proxies(session):
 
 @nox.session
 def demo(session):
-    """Give away prizes without the lock and with it, then kill a holder."""
+    """Give away prizes without the lock and with it, kill a holder, then wipe the server under another."""
     install(session, "servers")
     session.run("python", "-m", "examples.demo")
 

@@ -1,26 +1,32 @@
-"""Processes give away a limited stock of prizes, without the lock and with it. Then a holder is killed.
+"""Processes give away a limited stock of prizes, without the lock and with it. Then a holder is killed,
+and the server is wiped under another.
 
     nox -s demo        (or: python -m examples.demo)
 
-It starts a throwaway server, and fails unless the run with the lock gives away exactly the stock.
+It starts a throwaway server. It fails unless the run with the lock gives away exactly the stock, and unless the
+holder that follows the wipe enters after the earlier one has left.
 """
 
 import asyncio
 import contextlib
+import logging
 import multiprocessing
 import sys
 import time
+from multiprocessing.connection import Connection
 from multiprocessing.synchronize import Barrier
 
 from redis.asyncio import Redis
 
-from aiolock import AsyncRedisLock, LockInfo
+from aiolock import AsyncRedisLock, LockInfo, LockLostError
 from tests.support.servers import Server
 
 PRIZES = 50
 PROCESSES = 4
 PLAYERS_EACH = 25
 LEASE_SECONDS = 1.0
+WORK_SECONDS = 0.5
+WIND_DOWN_SECONDS = 1.0
 PATIENCE_SECONDS = 60
 
 spawn = multiprocessing.get_context("spawn")
@@ -107,6 +113,60 @@ async def kill_a_holder(url: str) -> None:
             print(f"  the waiter takes over {time.monotonic() - killed_at:.2f} s later, with fence {hold.fence}")
 
 
+async def work_until_interrupted(url: str, parent: Connection) -> None:
+    """Sends when it was interrupted and when it left. All the processes of a machine share the monotonic clock."""
+    with contextlib.suppress(LockLostError):
+        async with Redis.from_url(url) as redis, AsyncRedisLock(redis, "prizes:lock"):
+            await asyncio.sleep(WORK_SECONDS)
+            parent.send("working")
+            try:
+                await asyncio.Event().wait()
+            finally:
+                interrupted = time.monotonic()
+                await asyncio.shield(asyncio.sleep(WIND_DOWN_SECONDS))  # stands for undoing half-done work
+                parent.send((interrupted, time.monotonic()))
+
+
+def run_worker(url: str, parent: Connection) -> None:
+    logging.getLogger("aiolock").setLevel(logging.ERROR)  # the demo reports the loss itself
+    asyncio.run(work_until_interrupted(url, parent))
+
+
+async def enter(url: str) -> float:
+    async with Redis.from_url(url) as redis, AsyncRedisLock(redis, "prizes:lock", wait=PATIENCE_SECONDS):
+        return time.monotonic()
+
+
+def wipe_under_a_holder(server: Server) -> None:
+    from_worker, to_parent = spawn.Pipe(duplex=False)
+    worker = spawn.Process(target=run_worker, args=(server.url, to_parent), daemon=True)
+    worker.start()
+    if not from_worker.poll(PATIENCE_SECONDS):
+        sys.exit("The worker never took the lock.")
+    from_worker.recv()
+
+    wiped = time.monotonic()
+    server.admin.flushall()
+    asked = time.monotonic()
+    entered = asyncio.run(enter(server.url))
+    if not from_worker.poll(PATIENCE_SECONDS):
+        sys.exit("The worker never learnt of its loss.")
+    interrupted, left = from_worker.recv()
+    worker.join(PATIENCE_SECONDS)
+
+    events = [
+        (wiped, f"FLUSHALL deletes every key while process {worker.pid} works inside the lock"),
+        (asked, "the next holder asks for the lock"),
+        (interrupted, f"process {worker.pid} is interrupted, and starts to clean up"),
+        (left, f"process {worker.pid} leaves"),
+        (entered, "the next holder enters"),
+    ]
+    for moment, event in sorted(events):
+        print(f"  {moment - wiped:6.3f} s  {event}")
+    if entered < left:
+        sys.exit(f"The next holder entered {left - entered:.3f} s before the first had left.")
+
+
 def main() -> None:
     with Server() as server:
         print(f"{PROCESSES * PLAYERS_EACH} players in {PROCESSES} processes want {PRIZES} prizes")
@@ -115,6 +175,8 @@ def main() -> None:
             sys.exit(f"With the lock, {winners} prizes were given away from a stock of {PRIZES}.")
         print(f"\nA holder with a lease of {LEASE_SECONDS:g} s dies")
         asyncio.run(kill_a_holder(server.url))
+        print("\nThe server is wiped under a holder that has set no option")
+        wipe_under_a_holder(server)
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def numbers(pattern, output):
 
 
 @pytest.mark.full
-def test_demo_oversells_only_without_the_lock_and_survives_a_killed_holder():
+def test_demo_oversells_only_without_the_lock_and_survives_a_killed_holder_and_a_wipe():
     with python("-m", "examples.demo") as process:
         output = output_of_success(process)
     tally = r" the lock: +(\d+) given away, +(\d+) oversold, stock says (\d+) left"
@@ -76,6 +76,21 @@ def test_demo_oversells_only_without_the_lock_and_survives_a_killed_holder():
     holder, first_fence = numbers(r"process (\d+) holds the lock, with fence (\d+)", output)
     assert numbers(r"process (\d+) is killed", output) == [holder]
     assert numbers(r"takes over .* with fence (\d+)", output)[0] > first_fence
+    events = re.findall(r"^ +[\d.]+ s  .*(FLUSHALL|asks|interrupted|leaves|enters)", output, re.MULTILINE)
+    assert events == ["FLUSHALL", "asks", "interrupted", "leaves", "enters"]
+
+
+@pytest.mark.full
+def test_demo_fails_if_the_next_holder_enters_early():
+    deaf = (
+        "from examples import demo\n"
+        "with demo.Server() as server:\n"
+        "    server.admin.execute_command('ACL', 'SETUSER', 'default', '-subscribe')\n"
+        "    demo.wipe_under_a_holder(server)"
+    )
+    with python("-c", deaf) as process:
+        _, errors = process.communicate()
+    assert process.returncode == 1 and "before the first had left" in errors
 
 
 @pytest.mark.full
