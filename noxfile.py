@@ -72,7 +72,7 @@ def full(session):
 def compat(session):
     """Share locks with processes of each released version, and compare the APIs. Arguments after -- go to pytest."""
     install(session, "test", also=["griffe"])
-    session.run("python", "-m", "pytest", "tests/compat", *session.posargs)
+    session.run("python", "-m", "pytest", "tests/compat", *(session.posargs or ["-n", "2"]))
 
 
 @nox.session
