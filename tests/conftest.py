@@ -108,8 +108,8 @@ def no_timer(monkeypatch):
 
 @pytest.fixture
 def no_sentry(monkeypatch):
-    """Keep a hold that lasts from listening for a force release, which costs it one subscription and one script."""
-    monkeypatch.setattr("aiolock._store.claim.ServerClaim.watch", lambda claim, ask: None)
+    """Keep a hold that lasts from listening, which costs it subscriptions and a script, and has it waited for."""
+    monkeypatch.setattr("aiolock._core.keeper.WATCH_AFTER", 3600)
 
 
 @pytest.fixture

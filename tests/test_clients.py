@@ -178,11 +178,11 @@ aiolock._core.line.LOOK_EVERY = aiolock._core.line.POLL_EVERY = 3600
 lock = AsyncRedisLock(redis.asyncio.from_url(sys.argv[1]), "job", lease=600)
 
 async def child(inherited):
-    assert not await lock.owned()
+    assert inherited.lost and not await lock.owned()
     assert await lock.try_acquire() is None
     try:
         await inherited.release()
-    except RuntimeError:
+    except aiolock.LockLostError:
         print("the parent's hold is not the child's", flush=True)
     async with lock as hold:
         assert hold.fence > inherited.fence

@@ -232,10 +232,10 @@ class AsyncBaseLock(ABC):
         info = await self._inspect(name)
         in_redis = {holder.owner for holder in info.holders} if info else set()
         return any(
-            keeper.claim.owner in in_redis
+            any(entry.owner.runner is runner and not entry.tell_of_loss() for entry in keeper.entries)
+            and keeper.claim.owner in in_redis
             and keeper.claim.mode.covers(self._mode)
-            and any(entry.owner.runner is runner and not entry.lost_error() for entry in keeper.entries)
-            for keeper in current_runtime().roster.held_by(self._realm, runner, name)
+            for keeper in tuple(current_runtime().roster.held_by(self._realm, runner, name))
         )
 
 

@@ -20,6 +20,7 @@ async def majority_info(sessions: Sequence[Session], name: str) -> LockInfo | No
     while True:
         answers = [ballot.result() for ballot in ballots if ballot.done()]
         held = list(filter(None, map(_held, answers)))
+        held = [each for each in held if each[1].holders[0].owner] or held  # a flushed server can name nobody
         if not held:
             return None
         [(owner, votes)] = Counter(info.holders[0].owner for _, info in held).most_common(1)

@@ -78,10 +78,11 @@ async def test_a_timeout_says_who_holds_the_lock(rig):
 async def test_force_release_frees_the_name_and_the_holder_finds_out(rig):
     hold = await rig.lock().acquire()
     assert await rig.rival().force_release() is True
-    assert rig.leftovers() == []
+    assert not await rig.rival().locked()
     assert await rig.rival().force_release() is False
     with pytest.raises(LockLostError):
         await hold.release()
+    await rig.until_clean()
 
 
 async def test_force_release_with_an_owner_spares_any_other(rig):
@@ -100,4 +101,5 @@ async def test_force_release_removes_every_entry(rig):
     await lock.acquire()
     await lock.acquire()
     assert await rig.rival().force_release()
-    assert rig.leftovers() == []
+    assert not await lock.locked()
+    assert await rig.rival().try_acquire() is not None

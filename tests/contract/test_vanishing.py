@@ -50,8 +50,7 @@ async def test_the_next_enters_only_once_the_holder_has_left(rig, mishap):
     left = now()
     await soon(holder)
     assert (await soon(successor)).fence > hold.fence
-    # A Redlock's waiter leaves no key, so it finds the signs of a flush once more.
-    assert now() - left < (0.06 if rig.fair else 0.36) + slack()
+    assert now() - left < 0.06 + slack()
     await rig.until_clean()
 
 

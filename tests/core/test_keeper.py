@@ -60,9 +60,9 @@ async def test_a_vanished_key_interrupts_the_body_at_the_next_renewal(server, cl
             await asyncio.sleep(10)
 
     took, error = await timed(work())
-    assert (took, type(error), str(error)) == (about(0.95), LockLostError, GONE)  # it asks as it starts to listen
+    assert (took, type(error), str(error)) == (about(0.22), LockLostError, GONE)  # it asks as it starts to listen
     assert caplog.messages == [GONE]
-    assert telemetry.mock_calls == [call.lost(MUTEX), call.released(MUTEX, about(0.95))]
+    assert telemetry.mock_calls == [call.lost(MUTEX), call.released(MUTEX, about(0.22))]
 
 
 @pytest.mark.parametrize(
@@ -233,6 +233,7 @@ async def test_a_new_master_is_told_of_an_extension_that_it_missed(server, clien
     await asyncio.sleep(0.01)
     assert (hold.remaining, server.admin.pttl("job") / 1000) == about((9.869, 9.968))
     assert server.admin.hget("job", hold.owner) == "1"
+    await asyncio.sleep(0.3)  # it asks as it starts to listen
     before = server.scripts_run()
     await asyncio.sleep(0.9)
     assert server.scripts_run() == before

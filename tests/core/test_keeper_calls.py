@@ -63,7 +63,7 @@ async def test_a_loss_names_its_lock():
 
 
 @simulated
-async def test_it_listens_from_its_coming_of_age_and_again_at_each_renewal():
+async def test_it_listens_from_its_coming_of_age():
     keeper, claim, watchdog = kept(lease=30)
     started = clock.now()
     assert watchdog.mock_calls == [call.watch(keeper, started + WATCH_AFTER)]
@@ -71,15 +71,17 @@ async def test_it_listens_from_its_coming_of_age_and_again_at_each_renewal():
     assert watchdog.mock_calls[1:] == [call.watch(keeper, started + 10, 1)]
     assert [each[0] for each in claim.mock_calls] == ["watch"]
     keeper.tend(started + 9)  # within the leeway
-    assert claim.mock_calls[1:] == [claim.mock_calls[0], call.renew_with_others(30, 1, keeper)]
+    assert claim.mock_calls[1:] == [call.renew_with_others(30, 1, keeper)]
     assert watchdog.mock_calls[2:] == [call.watch(keeper, keeper.lease.deadline)]
 
 
 @simulated
 async def test_a_young_hold_is_renewed_without_listening():
-    keeper, claim, _ = kept(lease=0.9)
+    keeper, claim, watchdog = kept(lease=0.3)
+    started = clock.now()
     keeper.tend(keeper.lease.due - 0.01)
-    assert claim.mock_calls == [call.renew_with_others(0.9, 1, keeper)]
+    assert claim.mock_calls == [call.renew_with_others(0.3, 1, keeper)]
+    assert watchdog.mock_calls[-1] == call.watch(keeper, started + WATCH_AFTER)  # however long Redis takes
 
 
 @simulated
@@ -128,7 +130,8 @@ async def test_a_batched_renewal_moves_the_deadline_and_plans_the_next():
 @simulated
 async def test_a_batched_renewal_that_is_answered_after_the_deadline_is_a_loss():
     keeper, _, watchdog = kept(lease=30)
-    keeper.renewed(clock.now() + 10, 30, keeper.lease.deadline)
+    await asyncio.sleep(30)
+    keeper.renewed(clock.now() - 20, 30, clock.now())
     assert (keeper.lease.verdict, watchdog.mock_calls[-1]) == (Loss.NO_ANSWER, call.forget(keeper))
     keeper.entries[0].hear_of_loss.assert_called_once_with(keeper, True)
 

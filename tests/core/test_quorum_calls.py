@@ -102,7 +102,7 @@ async def test_servers_that_name_no_holder_count_as_one(monkeypatch):
 async def test_dibs_are_asked_for_from_the_moment_that_it_starves(monkeypatch):
     bench = Bench(monkeypatch)
     started = clock.now()
-    for age, dibs in (0, 0), (STARVING - 0.001, 0), (STARVING, 5):
+    for age, dibs in (0, (0, 0)), (STARVING - 0.001, (0, 5)), (STARVING, (5, 5)):
         with replacing_clock(now=lambda age=age: started + age):
             await bench.attempt(*[busy("a")] * 3)
         assert bench.asked["attempt"] == (30, True, started + age + 1, dibs)
@@ -114,7 +114,7 @@ async def test_a_claim_that_was_never_refused_has_no_dibs_to_drop(monkeypatch):
     bench = Bench(monkeypatch)
     await asyncio.sleep(1)
     assert await bench.attempt(GRANT, GRANT, GRANT) == Granted(7, soon(0))
-    assert bench.asked == {"attempt": (30, True, soon(1), 0), "adopt_fence": (7, soon(1))}
+    assert bench.asked == {"attempt": (30, True, soon(1), (0, 0)), "adopt_fence": (7, soon(1))}
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ async def test_after_an_outage_it_must_starve_again(monkeypatch):
     for pause, dibs in (STARVING - 0.01, 0), (0.02, 5):
         await asyncio.sleep(pause)
         await bench.attempt(*[busy("a")] * 3)
-        assert bench.asked["attempt"][-1] == dibs
+        assert bench.asked["attempt"][-1] == (dibs, 5)
 
 
 @simulated

@@ -49,6 +49,7 @@ async def test_waiters_ride_out_a_restart_and_are_pushed_again(server, client, r
     server.kill()
     await asyncio.sleep(0.3)
     server.start()
+    await first.wait_lost()
     fences = {hold.fence for hold in await asyncio.wait_for(waiters, 30)}
     assert len(fences) == 6 and min(fences) > first.fence
     with pytest.raises(LockLostError):
@@ -108,7 +109,8 @@ async def test_a_full_server_still_answers_an_operator(server, client, rival):
     lock = AsyncRedisLock(rival, "job")
     assert (await lock.info()).holders[0].owner == hold.owner
     assert await lock.force_release()
-    assert not server.admin.exists("job")
+    await hold.wait_lost()
+    await until(lambda: not server.admin.exists("job"))
 
 
 @pytest.mark.parametrize("taken", [False, True])

@@ -151,8 +151,12 @@ async def exercise(kind, client, spawn):
         quitter, waiter = [await queue_up(spawn, lock) for _ in range(2)]
         await cancel(quitter)
     await (await soon(waiter)).release()
-    await take(lock)
+    evicted = await take(lock)
     assert await lock.force_release()
+    await evicted.wait_lost()
+    with pytest.raises(LockLostError):
+        await evicted.release()
+    assert not await lock.force_release()
 
 
 async def transact(client):

@@ -18,7 +18,7 @@ from aiolock import (
 from ..support.clocks import on_both_clocks
 from ..support.processes import program, says
 from ..support.waiting import cancel, until, until_waiting, use
-from .tools import LONG, SOON, keys, owners, queue_up, soon, take
+from .tools import leave_lost, LONG, SOON, keys, owners, queue_up, soon, take
 
 NAMES = ["a", "b", "c"]  # on Cluster, one on each master
 
@@ -246,7 +246,7 @@ async def test_reentering_a_lost_name_raises_and_takes_nothing(server, client):
             with pytest.raises(LockLostError, match="'b'"):
                 await multi(client).acquire()
             left = keys(server)
-    assert left == []
+    assert set(left) <= {"b{b}:aiolock:vanished"}  # the outer block is still waited for
 
 
 async def test_a_cancelled_waiter_passes_on_its_earlier_names(site, spawn, no_timer):
@@ -308,13 +308,13 @@ async def test_info_locked_and_owned_look_at_every_name(site):
 
 async def test_force_release_frees_every_name_or_one_owners(site):
     two = await take(multi(site.client, ["a", "c"]))
-    await take(plain(site.client, "b"))
+    one = await take(plain(site.client, "b"))
     lock = multi(site.rival)
     assert await lock.force_release(owner=two.owner)
-    assert site.keys() == ["b"]
-    await take(multi(site.client, ["a", "c"]))
+    await leave_lost(site, two, remaining=["b"])
+    two = await take(multi(site.client, ["a", "c"]))
     assert await lock.force_release()
-    assert site.keys() == []
+    await leave_lost(site, one, two)
     assert not await lock.force_release()
 
 

@@ -10,7 +10,7 @@ from aiolock import AsyncRedisReadWriteLock, LockConflictError, LockLostError, L
 from ..faults.tools import until_listening
 from ..support.processes import program, says
 from ..support.waiting import cancel, until, until_waiting
-from .tools import LONG, SOON, keys, owners, queue_up, soon, take
+from .tools import leave_lost, LONG, SOON, keys, owners, queue_up, soon, take
 
 NAME = "book"
 
@@ -229,4 +229,4 @@ async def test_force_release_takes_one_reader_or_all(site, spawn, no_timer):
             await hold.release()
     assert await owners(lock.read) == [writer.result().owner]
     assert await lock.write.force_release()
-    assert site.keys() == []
+    await leave_lost(site, writer.result())

@@ -10,7 +10,7 @@ from aiolock import AsyncRedisSemaphore, LockConflictError, LockLostError
 
 from ..support.processes import program, says
 from ..support.waiting import cancel, use
-from .tools import LONG, keys, owners, queue_up, server_time, soon, take
+from .tools import leave_lost, LONG, keys, owners, queue_up, server_time, soon, take
 
 NAME = "pool"
 
@@ -159,7 +159,7 @@ async def test_info_owned_and_force_release_go_by_permit(site, spawn, no_timer):
         await mine.release()
     assert await owners(lock) == [theirs.owner, third.owner]
     assert await lock.force_release()
-    assert site.keys() == []
+    await leave_lost(site, theirs, third)
 
 
 async def test_callers_with_another_limit_do_not_keep_a_dead_waiter_alive(server, client):

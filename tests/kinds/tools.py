@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import pytest
 import redis
 
-from ..support.waiting import until_waiting
+from aiolock import LockLostError
+
+from ..support.waiting import until, until_waiting
 
 LONG = 600  # a lease that no test can wait out
 SOON = 10  # patience for what should take a moment
@@ -27,6 +29,14 @@ class Site:
 
     def keys(self):
         return [key for master in self.masters for key in keys(master)]
+
+
+async def leave_lost(site, *holds, remaining=()):
+    """Release holds that were force-released, and see that this leaves only the `remaining` keys."""
+    for hold in holds:
+        with pytest.raises(LockLostError):
+            await hold.release()
+    await until(lambda: site.keys() == list(remaining), SOON)
 
 
 def keys(server):

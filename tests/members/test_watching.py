@@ -104,7 +104,7 @@ async def test_a_force_release_is_pushed(world, server, proxy, flaky, kind, age)
 @simulated
 async def test_a_short_hold_pays_nothing_and_a_message_alone_loses_nothing(server, proxy, flaky, make):
     async with make(flaky):
-        await asyncio.sleep(0.9)
+        await asyncio.sleep(0.2)
     assert (server.scripts_run(), len(proxy.links)) == (2, 1)
     async with make(flaky) as hold:
         await asyncio.sleep(2)

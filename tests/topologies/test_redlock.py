@@ -148,13 +148,14 @@ async def test_a_waiter_rides_out_the_loss_of_a_majority(servers, connect):
         before = servers[4].scripts_run()
         await until(lambda: servers[4].scripts_run() > before + 4)
         assert not waiter.done()
-    assert (await waiter).fence > hold.fence  # the hazard of servers that return empty
+    await hold.wait_lost()
+    assert (await waiter).fence > hold.fence
     with pytest.raises(LockLostError):
         await hold.extend()
 
 
 @pytest.mark.parametrize("labels", ["aabb", "aaaa"], ids=["told apart by label", "told apart by owner alone"])
-async def test_a_split_vote_is_undone_and_retried(servers, connect, no_timer, labels):
+async def test_a_split_vote_is_undone_and_retried(servers, connect, no_timer, no_sentry, labels):
     """Others have four servers between them, and go away without a message."""
     others = [
         await AsyncRedisLock(client, "lock", lease=600, label=label).acquire()

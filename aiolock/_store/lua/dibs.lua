@@ -4,6 +4,10 @@
 -- ARGV[11]: '1' if the caller holds a majority already, so that it is the holder who listens here.
 do
   local dibs, ticket = KEYS[4], tonumber(ARGV[9])
+  -- Its waiters leave no key, so without a last fence the end of a long hold would look like a flush.
+  if call('exists', name, vanished) > 0 and call('pttl', KEYS[3]) < 10000 and call('pexpire', KEYS[3], '60000') == 0 then
+    redis.pcall('set', KEYS[3], '0', 'px', '60000')
+  end
   local first = tonumber(call('hget', dibs, 'ticket'))
   if ticket > 0 and ticket <= (first or ticket) then
     call('hset', dibs, 'ticket', ARGV[9])

@@ -34,7 +34,6 @@ local function force()
     note('evicted', now)
     if not any_holder() then note('asked', now) end
   end
-  publish(queue .. ':evicted', owner)
   return true
 end
 
@@ -56,10 +55,10 @@ else
     if has_notes then end_lingering() end
   elseif held then
     record(owner, RELEASED, MINUTE_MS)
-    publish(queue .. ':evicted', owner)
   end
 end
 if held then publish(queue .. ':left', '0') end
+if held and (manner == 'force' or manner == 'elsewhere') then publish(queue .. ':evicted', owner) end
 if call('exists', queue) == 1 then
   if held and found == 'nothing' and mode == 'mutex' then yield_to_redisson() end
   advance()

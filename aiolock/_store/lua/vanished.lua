@@ -32,7 +32,7 @@ local function noted(word)
   return score and -score
 end
 
--- Those who hear a channel that nobody uses have subscribed to a pattern.
+-- Those who hear a channel that nobody uses listen to a pattern.
 local function listeners(channel, message)
   local heard = redis.pcall(PUBLISH, channel, message)
   if type(heard) ~= 'number' or heard == 0 then return 0 end
