@@ -107,7 +107,7 @@ async def test_a_frozen_holder_that_is_force_released_is_waited_for_only_once(wo
 
 @pytest.mark.parametrize("older", [False, True], ids=["empty", "snapshot"])
 @simulated
-async def test_holders_are_back_after_a_long_outage_before_anybody_enters(server, client, rival, older):
+async def test_holders_are_back_after_a_long_outage_before_anybody_enters(server, client, rival, older, real_hold_back):
     kept = await AsyncRedisSemaphore(client, "job", 2).acquire()
     data = server.snapshot() if older else None
     missing = await AsyncRedisSemaphore(client, "job", 2).acquire()
@@ -121,7 +121,7 @@ async def test_holders_are_back_after_a_long_outage_before_anybody_enters(server
 
 
 @simulated
-async def test_most_of_a_redlocks_servers_restart(world):
+async def test_most_of_a_redlocks_servers_restart(world, real_hold_back):
     servers = [Server(world) for _ in range(3)]
     hold = await AsyncRedlock([each.client() for each in servers], "job").acquire()
     await asyncio.sleep(1)

@@ -173,6 +173,9 @@ class BorrowedLink:
 
     async def _disconnect(self) -> None:
         with contextlib.suppress(self._library.error, OSError):
+            if self._connection.is_connected:  # fakeredis goes on counting a listener that only hangs up
+                await self._connection.send_command("UNSUBSCRIBE", check_health=False)
+        with contextlib.suppress(self._library.error, OSError):
             await self._connection.disconnect(nowait=True)
 
 

@@ -11,6 +11,7 @@ from aiolock import (
     AsyncRedisReadWriteLock,
     AsyncRedisSemaphore,
     LockConflictError,
+    LockLostError,
     LockUnavailableError,
 )
 

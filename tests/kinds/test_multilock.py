@@ -18,7 +18,7 @@ from aiolock import (
 from ..support.clocks import on_both_clocks
 from ..support.processes import program, says
 from ..support.waiting import cancel, until, until_waiting, use
-from .tools import leave_lost, LONG, SOON, keys, owners, queue_up, soon, take
+from .tools import LONG, SOON, keys, leave_lost, owners, queue_up, soon, take
 
 NAMES = ["a", "b", "c"]  # on Cluster, one on each master
 

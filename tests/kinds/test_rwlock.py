@@ -10,7 +10,7 @@ from aiolock import AsyncRedisReadWriteLock, LockConflictError, LockLostError, L
 from ..faults.tools import until_listening
 from ..support.processes import program, says
 from ..support.waiting import cancel, until, until_waiting
-from .tools import leave_lost, LONG, SOON, keys, owners, queue_up, soon, take
+from .tools import LONG, SOON, keys, leave_lost, owners, queue_up, soon, take
 
 NAME = "book"
 

@@ -10,7 +10,7 @@ from aiolock import AsyncRedisSemaphore, LockConflictError, LockLostError
 
 from ..support.processes import program, says
 from ..support.waiting import cancel, use
-from .tools import leave_lost, LONG, keys, owners, queue_up, server_time, soon, take
+from .tools import LONG, keys, leave_lost, owners, queue_up, server_time, soon, take
 
 NAME = "pool"
 

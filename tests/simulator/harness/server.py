@@ -85,6 +85,7 @@ class Server:
         self.answer_waits()
 
     def scripts_run(self):
+        """But for those that ask about the server itself."""
         return self._scripts_run
 
     def accept(self, link):
@@ -110,7 +111,7 @@ class Server:
             self.links.pop(link)[1].end()
 
     def execute(self, link, session, words):
-        self._scripts_run += words[0].lower() in (b"eval", b"evalsha")
+        self._scripts_run += words[0].lower() in (b"eval", b"evalsha") and b"'info'" not in words[1]
         engine, offset = self.engine, self.engine.offset
         session.execute(words)
         if self.replicas and engine.offset > offset:
