@@ -19,7 +19,7 @@ class Script:
         self.serials = count()
         self.world = SimpleNamespace(now=0)
         self.trace = SimpleNamespace(note=lambda *_: None)
-        self.servers, self.on_command = [self], []
+        self.servers, self.on_command, self.replicas = [self], [], []
         self.kinds = [SimpleNamespace(names=["name"], servers=1, queues=True, title="name")]
         self.ledger = Ledger(self)
 

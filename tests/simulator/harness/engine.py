@@ -60,6 +60,9 @@ class Engine:
         value = item.value if isinstance(item.value, (bytes, list)) else dict(item.value.items())
         return value, inf if item.expireat is None else round(item.expireat * 1000)
 
+    def listeners(self, channel):
+        return len(self.fake.subscribers.get(channel, ()))
+
     def info(self, section):
         """The fields of a section of INFO that fakeredis would take from real time, or lacks."""
         if section == b"server":

@@ -1,5 +1,7 @@
 """The way from clients to a server, and what can go wrong on it."""
 
+from math import inf
+
 import redis.asyncio
 
 
@@ -24,6 +26,7 @@ class Proxy:
         self.lose_reply_to = None  # the next request with these bytes runs, then its connection is cut
         self.replies_lost = 0
         self.recording = None  # a list that gets each chunk of requests
+        self.opened = []  # every connection that it has had
         self.world.ports[self.port] = self
 
     @property
@@ -53,6 +56,7 @@ class Proxy:
         if not self.server.running:
             raise ConnectionRefusedError(111, "Connection refused")
         link = Link(self, transport)
+        self.opened.append(link)
         self.server.accept(link)
         if self.refusing:
             link.abort()
@@ -67,6 +71,7 @@ class Link:
         self.process = transport.process
         self.dead = False  # nothing passes, not even a close
         self.closed = False  # by the client
+        self.closed_at = inf
         self.subscribed = False
         self._transport = transport
         self._doomed = False
@@ -100,7 +105,7 @@ class Link:
     def close(self):
         if not self.closed and not self.dead and not self.proxy.silent:
             self._to_server(self.proxy.server.hang_up, self)
-        self.closed = True
+        self.closed, self.closed_at = True, min(self.closed_at, self.proxy.world.now)
 
     def abort(self):
         """Reset both ends now. What is on its way is lost."""

@@ -55,7 +55,7 @@ class Process:
             self.block(seconds)
         else:
             seconds = max(0.0, self.world.now + seconds - max(self.world.now, self.stopped_until))
-            self.stopped_until = max(self.world.now, self.stopped_until) + seconds
+            self.pause(max(0.0, self.stopped_until - self.world.now) + seconds)
         self._loop_clock.step(-seconds * self.clock.rate)
 
     @contextlib.contextmanager

@@ -12,6 +12,7 @@ class Replica:
         self.lag = lag
         self.port = 6380 + len(master.replicas)
         self.data = None  # a snapshot
+        self.offset = 0  # of that
         self.acknowledged = 0  # the offset, as the master knows it
         self._world = master.world
         self._backlog = deque()
@@ -28,7 +29,8 @@ class Replica:
 
     def synchronise(self):
         if self in self.master.replicas and self.master.running:
-            self.online, self.data, self.acknowledged = True, self.master.snapshot(), self.master.engine.offset
+            self.online, self.data = True, self.master.snapshot()
+            self.offset = self.acknowledged = self.master.engine.offset
             self._backlog.clear()
             self.master.answer_waits()
 
@@ -68,7 +70,7 @@ class Replica:
         if self._frozen_at is not None:
             self._backlog.append((engine, offset, data))
         elif engine is self.master.engine:
-            self.data = data
+            self.offset, self.data = offset, data
             self._world.after(self.lag, self._acknowledge, engine, offset)
 
     def _acknowledge(self, engine, offset):

@@ -110,10 +110,25 @@ def _cancel(job):
         job.note("is cancelled")
 
 
-async def _use(job, hold, operations):
+async def _use(job, hold, operations, lingering=False):
+    """The body."""
     calls.granted(job, hold)
-    for _ in range(operations):
-        await operate(job, hold)
+    job.checks.bodies.enter(job)
+    try:
+        for _ in range(operations):
+            await operate(job, hold)
+        if lingering:
+            await linger(job, hold)
+    except asyncio.CancelledError:
+        if job.cancelled is None and not job.node.retired and not job.stage.trace.closed:
+            if not job.unsettled_write and job.exits == 1:  # those first wait for Redis
+                calls.interrupted(job)
+            if job.stubborn:
+                job.note("works on")
+                await asyncio.sleep(job.stage.duration())
+        raise
+    finally:
+        job.checks.bodies.leave(job)
     if job.stage.world.now < job.stage.storm_ends and job.stage.chance.random() < 0.1:  # amid the release
         job.stage.after_turns(job.node, job.stage.chance.randrange(4), lambda: _cancel(job))
 
@@ -159,8 +174,7 @@ async def _in_a_crowd(job, operations):
     with calls.Exit(job) as leaving:
         async with job.lock as hold:
             job.scoped = True
-            await _use(job, hold, operations)
-            await linger(job, hold)
+            await _use(job, hold, operations, lingering=True)
             if job.stage.chance.random() < 0.2:
                 await _hand_on(job, hold)
             leaving.begin()

@@ -1,5 +1,6 @@
-"""What goes wrong. To add a fault, write it and list it in FAILURES or MISHAPS."""
+"""What goes wrong. To add a fault, write it and list it in FAILURES, SETBACKS or MISHAPS."""
 
+from . import losses
 from .actors import start_node
 from .eviction import evict
 
@@ -12,9 +13,11 @@ class Faults:
         self.checks = checks
         self.chance = chance = stage.chance
         self.end = stage.storm_ends  # of the last fault
-        kinds = chance.sample(MISHAPS, chance.randint(1, len(MISHAPS)))
-        if chance.random() < 0.8:
-            kinds = chance.sample(FAILURES + MISHAPS, chance.randint(1, 6))
+        self.stepped = 0.0  # seconds by which servers' clocks have been put forward
+        [choice] = chance.choices([MISHAPS, SETBACKS + MISHAPS, FAILURES + SETBACKS + MISHAPS], [3, 4, 13])
+        kinds = chance.sample(choice, chance.randint(1, min(6, len(choice))))
+        if stage.servers[0].replicas and choice is not MISHAPS:
+            kinds += chance.sample([losses.fail_over, losses.fail_over, *losses.REPLICA_TROUBLES], 2)
         for _ in range(chance.randint(1, 14)):
             stage.world.at(chance.uniform(0, stage.storm_ends), self._strike, chance.choice(kinds))
         if any(kind.company > 1 for kind in stage.kinds) and chance.random() < 0.5:  # it suits no other seed
@@ -25,6 +28,7 @@ class Faults:
         if self.stage.violation:  # time goes on while the processes are shut down
             return
         self.stage.healthy &= fault in MISHAPS
+        self.stage.connected &= fault in MISHAPS + SETBACKS + losses.REPLICA_TROUBLES
         nodes = self.stage.living_nodes()
         holders = [node for node in nodes if self.checks.holds.deadlines(node)]
         fault(self, self.chance.choice(self.chance.choice([nodes, holders or nodes])))
@@ -36,15 +40,20 @@ class Faults:
         self.end = max(self.end, self.stage.world.now + seconds)
         self.stage.world.after(seconds, action, *arguments)
 
-    def some_proxies(self, node, fault):
+    def cut_off(self, node, seconds):
+        node.cut_off_until = max(node.cut_off_until, self.stage.world.now + seconds)
+
+    def some_proxies(self, node, fault, seconds=0.0):
         """All of a node's ways to the servers, or some of them."""
+        self.cut_off(node, seconds)
         proxies = self.chance.sample(node.proxies, self.chance.randint(1, len(node.proxies)))
         self.note(f"{node.name} to {' '.join(proxy.server.name for proxy in proxies)}: {fault}")
         return proxies
 
     def set_for_a_while(self, node, attribute, value):
         seconds = self.chance.choice([1, 2]) * self.stage.duration()
-        proxies = self.some_proxies(node, f"{attribute} = {value} for {seconds:.3f}")
+        proxies = self.some_proxies(node, f"{attribute} = {value} for {seconds:.3f}", seconds)
+        self.cut_off(node, seconds + value if isinstance(value, float) else 0)
         for proxy in proxies:
             setattr(proxy, attribute, value)
             self.later(seconds, setattr, proxy, attribute, type(value)())
@@ -59,7 +68,7 @@ def delay(faults, node):
 def slow_down(faults, node):
     """Every reply is late, by so little that holds may survive it."""
     seconds, lateness = 2 * faults.stage.lease, faults.chance.uniform(0.02, 0.3) * faults.stage.lease
-    for proxy in faults.some_proxies(node, f"replies are {lateness:.3f} late for {seconds:.3f}"):
+    for proxy in faults.some_proxies(node, f"replies are {lateness:.3f} late for {seconds:.3f}", seconds + lateness):
         proxy.reply_delay = lateness
         faults.later(seconds, setattr, proxy, "reply_delay", 0.0)
 
@@ -72,6 +81,7 @@ def delay_past_expiry(faults, node):
             proxy, lateness = job.node.proxies[0], job.lease * faults.chance.uniform(0.68, 0.72)
             faults.note(f"{job.node.name} to {proxy.server.name}: requests are {lateness:.3f} late for {job.lease:.3f}")
             proxy.request_delay = lateness
+            faults.cut_off(job.node, job.lease + lateness)
             faults.later(job.lease, setattr, proxy, "request_delay", 0.0)
             return
     if stage.world.now < stage.storm_ends:
@@ -107,6 +117,15 @@ def pause(faults, node):
     faults.note(f"{node.name} is paused for {seconds:.3f}")
     node.pause(seconds)
     faults.later(seconds, lambda: None)
+
+
+def suspend(faults, node):
+    seconds = faults.chance.choice([1, 3]) * faults.stage.duration()
+    if not node.stopped:
+        faults.note(f"{node.name} is suspended for {seconds:.3f}")
+        node.suspend(seconds)
+        node.woke = node.stopped_until
+        faults.later(seconds, lambda: None)
 
 
 def block(faults, node):
@@ -154,31 +173,9 @@ def pause_server(faults, node):
     server, seconds = faults.chance.choice(faults.stage.servers), faults.stage.duration()
     faults.note(f"{server.name} is paused for {seconds:.3f}")
     server.pause()
+    for each in faults.stage.nodes:
+        faults.cut_off(each, seconds)
     faults.later(seconds, server.resume)
-
-
-def restart_server(faults, node):
-    _restart(faults, faults.chance.choice(faults.stage.servers), None)
-
-
-def replace_server_by_stale_copy(faults, node):
-    server = faults.chance.choice(faults.stage.servers)
-    if server.running:
-        faults.note(f"{server.name} is copied")
-        faults.later(faults.stage.duration(), _restart, faults, server, server.snapshot())
-
-
-def _restart(faults, server, snapshot):
-    def start():
-        faults.note(f"{server.name} starts {'as the stale copy' if snapshot else 'empty'}")
-        server.start(snapshot)
-        faults.stage.ledger.note_start(server, stale=bool(snapshot))
-
-    if server.running:
-        faults.note(f"{server.name} is killed")
-        server.kill()
-        faults.stage.ledger.note_kill(server)
-        faults.later(0.001 + faults.stage.duration(), start)
 
 
 def flush_scripts(faults, node):
@@ -195,8 +192,10 @@ def force_release(faults, node):
 # After these, only safety and eventual progress are promised.
 FAILURES = [
     *(delay, delay, slow_down, cut, refuse, silence, freeze, lose_reply),
-    *(pause, block, pause_amid_a_reply, kill),
-    *(pause_server, restart_server, replace_server_by_stale_copy),
+    *(pause, suspend, block, pause_amid_a_reply, kill),
+    *(pause_server, losses.restart, losses.restart, losses.restart_from_a_snapshot),
 ]
+# After these no call may fail, and no hold be lost but one that they took.
+SETBACKS = [losses.flush, losses.flush, losses.delete, losses.evict_keys, losses.step_clock]
 # These leave the system healthy: no other hold may be lost, and no waiter kept waiting or passed over.
 MISHAPS = [flush_scripts, force_release, shut_down]

@@ -22,13 +22,14 @@ class Job:
         self.max_hold = self.lease * chance.uniform(0.3, 2) if chance.random() < 0.15 else None
         self.min_hold = self.lease * chance.uniform(0, 1.3) if kind.has_min_hold and chance.random() < 0.2 else None
         self.cancel_on_loss = chance.random() < 0.7
+        self.stubborn = chance.random() < 0.5  # its body works on for a while when a loss interrupts it
         self.lock = self.lock_of(kind)
         if parcel:
             self.min_hold = parcel.sender.min_hold  # whatever this job's lock says
         self.task = None
         self.hold = None
         self.began = stage.world.now
-        self.granted = self.cancelled = None  # when
+        self.granted = self.left = self.cancelled = None  # when
         self.deadline = inf  # the hold's, when it was last seen safe
         self.lost = None  # when
         self.gone = None  # since when the servers lack a hold that its holder still counts on
@@ -48,7 +49,7 @@ class Job:
 
     @property
     def robbed(self):
-        return any((name, self.hold.owner) in self.stage.ledger.robbed for name in self.kind.names)
+        return any((name, self.hold.owner) in self.stage.ledger.thefts for name in self.kind.names)
 
     @property
     def first(self):

@@ -100,7 +100,7 @@ async def downgrade(job, hold):
 async def ask_if_owned(job, hold):
     with _riding_out_outages(job):
         owned = await (job.lock_of(job.kind) if job.downgraded else job.lock).owned()
-        if job.stage.healthy and not hold.lost and not job.robbed:
+        if job.stage.healthy and hold.remaining and not job.robbed:
             job.require(owned, "inspection", "is told that it doesn't own its lock")
 
 

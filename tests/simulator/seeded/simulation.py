@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from ..harness.world import World
 from .actors import insist, start_crowd, start_node
 from .checks import leftovers
+from .checks.bodies import BodyChecks
 from .checks.fences import FenceChecks
 from .checks.holds import HoldChecks
 from .checks.servers import ServerChecks
@@ -15,7 +16,7 @@ from .checks.writes import WriteChecks
 from .faults import Faults
 from .stage import Stage, Violation
 
-LONGEST_JOB = 8  # in leases: its operations, and then a lease that it leaves to run out
+LONGEST_JOB = 10  # in leases: its operations, and then a lease that it leaves to run out
 SKIPPED_TURN = 8  # seconds for which a frozen process may delay a queue
 IDLE = 8  # seconds after which unused connections have closed
 FENCE_KEPT = 60 + 8  # a minute, by the clock that is furthest behind
@@ -46,7 +47,11 @@ def simulate(seed):
 
 def _play(stage):
     checks = SimpleNamespace(
-        holds=HoldChecks(stage), fences=FenceChecks(stage), servers=ServerChecks(stage), writes=WriteChecks(stage)
+        bodies=BodyChecks(stage),
+        holds=HoldChecks(stage),
+        fences=FenceChecks(stage),
+        servers=ServerChecks(stage),
+        writes=WriteChecks(stage),
     )
     for _ in range(stage.chance.randint(2, 4)):
         start_node(stage, checks)
@@ -66,7 +71,7 @@ def _play(stage):
     stage.trace.note("", "all work has ended")
     _run(stage, 2 * stage.lease + IDLE)  # a hold that was abandoned may have been extended
     leftovers.in_processes(stage)
-    _run(stage, FENCE_KEPT)
+    _run(stage, FENCE_KEPT + faults.stepped)
     if stage.violation:  # time stopped there, perhaps with a server down
         return
     leftovers.in_servers(stage)

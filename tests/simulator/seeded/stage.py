@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 from itertools import count
+from math import inf
 
 from ..harness.network import Proxy
 from ..harness.process import Process
+from ..harness.replica import Replica
 from ..harness.server import Server
 from .kinds import CROWDS, FAMILIES
 from .ledger import Ledger
 from .trace import Trace, shorten_ids
 
 SLOWEST, FASTEST = 0.99505, 1.00495  # clock rates, just under 1% apart
+RECONNECT = 0.5  # seconds in which a process is back, once it can be
 STORM = 7  # in leases: for how long actors begin attempts and faults strike
 
 
@@ -29,6 +32,8 @@ class Node(Process):
         super().__init__(stage.world, name, stage.clock_rate())
         chance = stage.chance
         self.retired = False  # killed or shut down
+        self.cut_off_until = self.woke = -inf  # the end of the latest fault of its links, and of the latest suspend
+        self._standstills = []  # from when and until when; they don't overlap
         self.proxies = [Proxy(server) for server in stage.servers]
         for proxy in self.proxies:
             proxy.latency, proxy.jitter = chance.choice([0.0001, 0.0005, 0.003]), chance.choice([0, 0.0005, 0.002])
@@ -37,6 +42,19 @@ class Node(Process):
 
     def ran_since(self, moment):
         return not self.stopped and self.stopped_until < moment
+
+    def pause(self, seconds):
+        since = max(self.world.now, self.stopped_until)
+        super().pause(seconds)
+        self._standstills.append((since, max(since, self.stopped_until)))
+
+    def time_run(self, since, until):
+        return until - since - sum(max(0, min(end, until) - max(start, since)) for start, end in self._standstills)
+
+    def cut_off_since(self, moment):
+        """A connection that died without notice cuts it off until it gives that up."""
+        dead = (link.closed_at for proxy in self.proxies for link in proxy.opened if link.dead)
+        return max([self.cut_off_until, *dead]) + RECONNECT > moment
 
 
 class Stage:
@@ -47,7 +65,8 @@ class Stage:
         self.chance = chance = world.random
         self.trace = Trace(world)
         self.violation = None
-        self.healthy = True  # no link, process or server has failed yet, so that more is promised
+        self.healthy = True  # nothing has failed yet, so that more is promised
+        self.connected = True  # keys may have vanished and replicas failed, but no link, process or master
         self.lease = chance.choice([0.3, 1, 3, 8])
         self.storm_ends = STORM * self.lease
         families = chance.sample(FAMILIES, chance.choice([1, 1, 2]))
@@ -58,6 +77,9 @@ class Stage:
             Server(world, f"redis{number}", self.clock_rate(), skew=chance.uniform(-3, 3))
             for number in range(max(kind.servers for kind in self.kinds))
         ]
+        for server in self.servers if chance.random() < 0.3 else ():
+            for _ in range(chance.randint(1, 2)):
+                self.add_replica(server)
         self.operator = Node(self, "operator")  # forces releases, and suffers no faults
         self.ledger = Ledger(self)
         self.nodes = []
@@ -73,6 +95,10 @@ class Stage:
         self.nodes.append(node)
         self.trace.note(node.name, f"starts, at clock rate {node.clock.rate:.5f}")
         return node
+
+    def add_replica(self, server, syncing=0.0):
+        replica = Replica(server, self.chance.choice([0.0002, 0.002, 0.008]), syncing)
+        self.trace.note(server.name, f"gets replica {replica.port}, {replica.lag} behind")
 
     def living_nodes(self):
         return [node for node in self.nodes if not node.retired]

@@ -8,6 +8,7 @@ from . import handover, leftovers
 
 CLEAN_UP = 2.0  # the longest that a release, a cancellation or a stalled server may keep a caller
 AT_ONCE = 0.01
+AFTER_WAKING = 1.1  # from a suspend, in which timers stood still
 
 
 class Abandoned(Exception):
@@ -44,8 +45,13 @@ def granted(job, hold):
 
 
 def body_goes_on(job):
-    if job.scoped and job.cancel_on_loss and job.lost is not None and not job.task.cancelling():
-        late = job.stage.world.now - max(job.lost, job.node.stopped_until)
+    if not job.task.cancelling():
+        interrupted(job)
+
+
+def interrupted(job):
+    if job.scoped and job.cancel_on_loss and job.lost is not None:
+        late = job.stage.world.now - max(job.lost, job.node.stopped_until, job.node.woke + AFTER_WAKING)
         job.require(late < AT_ONCE, "interruption", f"is still at work {late:.6f} after its loss")
 
 
@@ -59,7 +65,7 @@ def unavailable(job, error):
     job.note(f"gets {type(error).__name__}: {error}")
     # A loss makes a transaction's outcome unknown, and makes a multilock give up.
     after_a_loss = isinstance(error, LockOutcomeUnknownError) or isinstance(error.__cause__, LockLostError)
-    job.require(not job.stage.healthy or after_a_loss or job.node.retired, "needless error", f"gets {error!r}")
+    job.require(not job.stage.connected or after_a_loss or job.node.retired, "needless error", f"gets {error!r}")
 
 
 def failed(job, error):

@@ -26,7 +26,7 @@ class FenceChecks:
         if not earlier.min_hold or earlier.parcel or job.first is earlier:
             return False
         ledger = self._stage.ledger
-        return not any((name, owner) in ledger.robbed for owner in ledger.heirs(earlier.hold.owner))
+        return not any((name, owner) in ledger.thefts for owner in ledger.heirs(earlier.hold.owner))
 
     def _must_exceed(self, job, earlier, earlier_fence):
         # A server that lost its data starts again from its clock, which may be behind another server's fence.

@@ -37,7 +37,7 @@ def check_put_back(job):
     """An adoption that gave its caller nothing is undone, unless the hold was taken by force meanwhile."""
     ledger, hold = job.stage.ledger, job.parcel.sender.hold
     for old, new in ledger.moves if job.stage.healthy else ():
-        if old == hold.owner and ledger.labels[new] == job.label and (hold.name, new) not in ledger.robbed:
+        if old == hold.owner and ledger.labels[new] == job.label and (hold.name, new) not in ledger.thefts:
             # Put back after its first expiry, a hold simply ends.
             undone = (new, old) in ledger.moves or job.parcel.expiry < job.stage.world.now
             job.require(undone, "token", "has spent a token, and got no hold")

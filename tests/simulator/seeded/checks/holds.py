@@ -3,7 +3,7 @@
 from math import inf
 
 SLACK = 0.1  # for round trips and a slow clock, on a healthy system
-PUSHED, PUSHED_BY_AGE = 0.25, 1.25  # a force release is noticed so soon, or at that age if that is later
+PUSHED, PUSHED_BY_AGE = 0.1, 0.35  # a force release is noticed so soon, or at that age if that is later
 
 
 class HoldChecks:
@@ -53,8 +53,8 @@ class HoldChecks:
             self._check_servers_keep_it(hold, job, deadline)
             if hold is job.hold:
                 moved, job.deadline = abs(deadline - job.deadline) > 1e-9, deadline
-                if moved:  # an overlap can begin in no other way
-                    self._check_company(job)
+                if moved:
+                    self._check_replicas_have_it(job)
                     self._check_limits(job)
                 self._check_robbery_is_noticed(job)
         if job.node.killed or (job.task.done() and not remaining):
@@ -67,17 +67,18 @@ class HoldChecks:
             if deadline > kept:
                 job.require(False, "oracle", f"counts on {name} until {deadline:.6f}, but it is kept until {kept:.6f}")
 
-    def _check_company(self, job):
-        for name in job.kind.names:
-            holders = [
-                other
-                for hold, other in self._watched.items()
-                if hold is other.hold and name in other.kind.names and not other.robbed and _ask(hold, other)[1]
-            ]
-            # Where limits differ, the last to enter fitted under its own.
-            limit = (max if job.kind.resizable else min)((other.kind.company for other in holders), default=inf)
-            if sum(other.kind.permits for other in holders) > limit:
-                job.require(False, "exclusion", f"finds {name} held by {[other.label for other in holders]}")
+    def _check_replicas_have_it(self, job):
+        """Whichever replica were promoted now, on each server, the hold would last as long as its holder thinks."""
+        ledger = self._stage.ledger
+        for name in job.kind.names if not job.robbed else ():
+            times = sorted(
+                min(ledger.replicated_until(replica, name, job.hold.owner) for replica in server.replicas)
+                if server.replicas and server not in ledger.short_of_replicas
+                else inf
+                for server in ledger.spread[name]
+            )
+            kept = times[(len(times) - 1) // 2]
+            job.require(job.deadline <= kept, "replicas", f"counts on {job.deadline:.6f}, a replica on {kept:.6f}")
 
     def _check_limits(self, job):
         longest = min(job.max_hold or inf, inf if job.renew or job.stretched else job.lease)
@@ -85,7 +86,11 @@ class HoldChecks:
             job.require(False, "limit", f"may last {longest:.6f}, but counts on {job.deadline - job.granted:.6f}")
 
     def _check_loss_had_a_cause(self, job):
-        if self._stage.healthy and job.renew and not (job.max_hold or job.abandoned or job.robbed or job.node.retired):
+        if (
+            self._stage.connected
+            and job.renew
+            and not (job.max_hold or job.abandoned or job.robbed or job.node.retired)
+        ):
             job.require(False, "needless loss", "is lost though nothing failed")
 
     def _check_robbery_is_noticed(self, job):
@@ -103,5 +108,7 @@ class HoldChecks:
 
 
 def _ask(hold, job):
+    """Reading `hold.lost` would count as the holder's code having seen the loss."""
     with job.stage.world.inside(job.node):
-        return hold.lost, hold.remaining
+        remaining = hold.remaining
+        return not remaining and repr(hold).endswith(" lost>"), remaining

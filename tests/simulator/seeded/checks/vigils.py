@@ -34,7 +34,7 @@ class Vigil:
 
     def failed(self, error):
         self.note(f"gets {type(error).__name__}")
-        self._require(not self._stage.healthy or self._node.retired, f"gets {error!r}")
+        self._require(not self._stage.connected or self._node.retired, f"gets {error!r}")
 
     def note(self, text):
         self._stage.trace.note(self._node.name, f"{self._label} {text}")

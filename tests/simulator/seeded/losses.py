@@ -1,0 +1,112 @@
+"""The faults in which a server loses data, or a replica. faults.py lists them."""
+
+from .ledger import Cause
+
+
+def flush(faults, node):
+    for server in _some_servers(faults):
+        faults.note(f"{server.name} is flushed")
+        with faults.stage.ledger.tampering(server, Cause.FLUSH):
+            server.admin.flushall()
+
+
+def delete(faults, node):
+    name = faults.chance.choice(list(faults.stage.ledger.spread))
+    for server in _some_servers(faults):
+        _delete(faults, server, [name])
+
+
+def evict_keys(faults, node):
+    """Any of our keys may go, since each has a TTL."""
+    for server in _some_servers(faults):
+        _delete(faults, server, [key for key in server.admin.keys() if faults.chance.random() < 0.5])
+
+
+def step_clock(faults, node):
+    seconds = faults.stage.duration()
+    faults.stepped += seconds
+    for server in _some_servers(faults):
+        faults.note(f"the clock of {server.name} is put forward by {seconds:.3f}")
+        with faults.stage.ledger.tampering(server, Cause.CLOCK):
+            server.clock.step(seconds)
+
+
+def restart(faults, node):
+    for server in _some_servers(faults):
+        _restart(faults, server, None)
+
+
+def restart_from_a_snapshot(faults, node):
+    age = faults.stage.duration()
+    for server in _some_servers(faults):
+        faults.note(f"{server.name} is copied")
+        faults.later(age, _restart, faults, server, server.snapshot())
+
+
+def fail_over(faults, node):
+    stage = faults.stage
+    for replica in _some_replicas(faults):
+        server = replica.master
+        if replica.online:
+            faults.note(f"{server.name} is replaced by replica {replica.port}")
+            with stage.ledger.tampering(server, Cause.FAILOVER):
+                replica.promote()
+            stage.ledger.stale_starts.append(stage.world.now)
+
+
+def freeze_replica(faults, node):
+    for replica in _some_replicas(faults):
+        seconds = faults.chance.choice([1, 3]) * faults.stage.duration()
+        faults.note(f"replica {replica.port} of {replica.master.name} is frozen for {seconds:.3f}")
+        faults.stage.ledger.short_of_replicas.add(replica.master)
+        replica.freeze()
+        faults.later(seconds, replica.thaw)
+
+
+def kill_replica(faults, node):
+    for replica in _some_replicas(faults):
+        faults.note(f"replica {replica.port} of {replica.master.name} is killed")
+        replica.kill()
+
+
+def add_replica(faults, node):
+    for server in _some_servers(faults):
+        faults.stage.ledger.short_of_replicas.add(server)
+        faults.stage.add_replica(server, syncing=0.001 + faults.stage.duration())
+
+
+def _some_servers(faults):
+    """One, or most of a Redlock's, or all."""
+    servers = faults.stage.servers
+    chosen = faults.chance.sample(servers, faults.chance.choice([1, len(servers) // 2 + 1, len(servers)]))
+    return [server for server in chosen if server.running]
+
+
+def _some_replicas(faults):
+    return [faults.chance.choice(server.replicas) for server in _some_servers(faults) if server.replicas]
+
+
+def _delete(faults, server, keys):
+    if keys:
+        faults.note(f"{server.name} loses {' '.join(keys)}")
+        with faults.stage.ledger.tampering(server, Cause.DELETION):
+            server.admin.delete(*keys)
+
+
+def _restart(faults, server, snapshot):
+    ledger = faults.stage.ledger
+
+    def start():
+        faults.note(f"{server.name} starts {'as the stale copy' if snapshot else 'empty'}")
+        with ledger.tampering(server, Cause.RESTART):
+            server.start(snapshot)
+        ledger.stale_starts += [faults.stage.world.now] * bool(snapshot)
+
+    if server.running:
+        faults.note(f"{server.name} is killed")
+        with ledger.tampering(server, Cause.RESTART):
+            server.kill()
+        faults.later(0.001 + faults.stage.duration(), start)
+
+
+REPLICA_TROUBLES = [freeze_replica, kill_replica, add_replica]
