@@ -67,7 +67,8 @@ class Ledger:
         self.views = {(server, name): View({}, {}) for name, servers in self.spread.items() for server in servers}
         self.labels = {}  # of each owner
         self.thefts = {}  # by name and owner
-        self.forced = defaultdict(lambda: -inf)  # when the operator's script last ran on each name
+        self.forced = defaultdict(lambda: -inf)  # when each name and owner was last released by force; None is all
+        self.tampered = defaultdict(lambda: -inf)  # when each server last lost data
         self.short_of_replicas = set()  # servers whose clients may be leaving one out
         self.restarts = []  # the true time of each loss of data, and the server's own in microseconds
         self.stale_starts = []  # the true time of each restart from a stale copy
@@ -121,6 +122,7 @@ class Ledger:
         heard = {name: server.running and server.engine.listeners(_key(name, "queue")) > 0 for name in names}
         engine = server.engine
         yield
+        self.tampered[server] = self._stage.world.now
         if server.running:
             self.restarts.append((self._stage.world.now, server.engine.microseconds()))
         for name in names:
@@ -160,7 +162,7 @@ class Ledger:
         trace.note(server.name, f"{link.process.name if link else 'admin'}> {command_in_words(words)}")
         for name in self._names_on(server) if link else ():
             if link.process is self._stage.operator and server.engine.written and name.encode() in words:
-                self.forced[name] = self._stage.world.now
+                self.forced[name, words[-3].decode() if words[-1] == b"force" else None] = self._stage.world.now
             before, after = self.views[server, name], _read(server, name)
             if after == before:
                 continue

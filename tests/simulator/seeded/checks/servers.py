@@ -3,7 +3,11 @@
 from itertools import count
 from math import inf
 
+from ..ledger import Cause
+from .bodies import PATIENCE
+
 PROMPTLY = 0.3  # a poll, round trips and a slow clock
+YOUNG_HOLDS = 0.35  # are given so long to show themselves
 
 
 class ServerChecks:
@@ -16,6 +20,7 @@ class ServerChecks:
         self._places = {}  # of each name and waiter: its place in the order of arrival, and its ticket
         self._arrivals = count()
         self._changed = {}  # when each name last did
+        self._found_out = {}  # when a client first met each name after a loss of data
         stage.ledger.on_change.append(self._check)
 
     def _check(self, server, name, before, after):
@@ -29,7 +34,7 @@ class ServerChecks:
                 self._check_order(name, before, after)
                 self._check_each_fits(name, before, after)
             self._check_index(server, name, after)
-            self._check_hand_off_was_prompt(name, before)
+            self._check_hand_off_was_prompt(server, name, before, after)
 
     def _check_nothing_expired_returns(self, name, before, after):
         for owner, old in before.entries.items():
@@ -108,10 +113,25 @@ class ServerChecks:
                 if score > 0 and waiter in before.queue and self._places[name, waiter][0] < place:
                     self._stage.require(False, "order", f"{owner} enters {name} ahead of {waiter}")
 
-    def _check_hand_off_was_prompt(self, name, before):
-        now, changed = self._stage.world.now, self._changed.get(name)
-        self._changed[name] = now
-        if self._stage.healthy and before.queue:
-            idle_since = max([changed, *(entry.until for entry in before.entries.values() if entry.fence)])
+    def _check_hand_off_was_prompt(self, server, name, before, after):
+        stage, changed = self._stage, self._changed.get(name, -inf)
+        self._changed[name] = now = stage.world.now
+        tampered = stage.ledger.tampered[server]
+        if tampered > changed:  # nobody knows of that until this command
+            self._found_out[name] = now
+        if stage.connected and before.queue and server not in stage.ledger.short_of_replicas:
+            holders = [entry.until for entry in before.entries.values() if entry.fence]
+            found_out = self._found_out.get(name, -inf) + YOUNG_HOLDS
+            idle_since = max(changed, found_out, *holders, *self._robbed_until(name))
             detail = f"{name} has had waiters and no holder since {idle_since:.6f}"
-            self._stage.require(now < idle_since + PROMPTLY, "hand-off", detail)
+            stage.require(now < idle_since + PROMPTLY, "hand-off", detail)
+
+    def _robbed_until(self, name):
+        """Until when each hold that was taken from the server may be waited for."""
+        ledger = self._stage.ledger
+        for (its_name, owner), thefts in ledger.thefts.items():
+            if its_name == name and (job := self._stage.jobs.get(ledger.labels.get(owner))):
+                if thefts[-1].cause is Cause.FORCE:
+                    yield min(job.left or inf, thefts[-1].when + PATIENCE)
+                elif job.hold:
+                    yield min(job.left or inf, job.deadline + 0.03 * job.lease)
