@@ -66,6 +66,7 @@ class Ledger:
         self.spread = {name: stage.servers[: kind.servers] for kind in stage.kinds for name in kind.names}
         self.views = {(server, name): View({}, {}) for name, servers in self.spread.items() for server in servers}
         self.labels = {}  # of each owner
+        self.tickets = {}  # with which each owner last made a try
         self.thefts = {}  # by name and owner
         self.forced = defaultdict(lambda: -inf)  # when each name and owner was last released by force; None is all
         self.tampered = defaultdict(lambda: -inf)  # when each server last lost data
@@ -160,6 +161,9 @@ class Ledger:
     def _after_command(self, server, link, words):
         trace = self._stage.trace
         trace.note(server.name, f"{link.process.name if link else 'admin'}> {command_in_words(words)}")
+        if b"T" in words:
+            at = words.index(b"T")
+            self.tickets[words[at - 3].decode()] = int(words[at + 1])
         for name in self._names_on(server) if link else ():
             if link.process is self._stage.operator and server.engine.written and name.encode() in words:
                 self.forced[name, words[-3].decode() if words[-1] == b"force" else None] = self._stage.world.now

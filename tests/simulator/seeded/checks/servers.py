@@ -109,8 +109,9 @@ class ServerChecks:
             ):
                 continue
             place = self._place(name, owner)
+            ticket = self._stage.ledger.tickets.get(owner) or inf  # a try that looks again keeps one, outside the queue
             for waiter, score in after.queue.items():
-                if score > 0 and waiter in before.queue and self._places[name, waiter][0] < place:
+                if 0 < score < ticket and waiter in before.queue and self._places[name, waiter][0] < place:
                     self._stage.require(False, "order", f"{owner} enters {name} ahead of {waiter}")
 
     def _check_hand_off_was_prompt(self, server, name, before, after):
@@ -131,7 +132,8 @@ class ServerChecks:
         ledger = self._stage.ledger
         for (its_name, owner), thefts in ledger.thefts.items():
             if its_name == name and (job := self._stage.jobs.get(ledger.labels.get(owner))):
+                left = inf if job.detached or job.left is None else job.left
                 if thefts[-1].cause is Cause.FORCE:
-                    yield min(job.left or inf, thefts[-1].when + PATIENCE)
+                    yield min(left, thefts[-1].when + PATIENCE)
                 elif job.hold:
-                    yield min(job.left or inf, job.deadline + 0.03 * job.lease)
+                    yield min(left, job.deadline + 0.03 * job.lease)
