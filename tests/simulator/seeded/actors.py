@@ -29,6 +29,14 @@ def start_crowd(stage, checks):
             stage.tasks.append((job.node, job.node.spawn(_run(job, _in_a_crowd, operations=0))))
 
 
+def challenge(stage, checks):
+    """Have a newcomer ask for a name that is held, as one must for a loss of data to matter."""
+    if (holders := checks.holds.holders()) and stage.world.now < stage.storm_ends and not stage.violation:
+        node = stage.chance.choice(stage.living_nodes())
+        job = Job(stage, checks, node, stage.chance.choice(holders).kind, wait=stage.chance.choice([None, 0]))
+        stage.tasks.append((node, node.spawn(_run(job, _in_a_block, operations=1))))
+
+
 async def insist(stage, checks, node, kind):
     """Once the faults have ended: try until the lock is granted. A dead connection may yet cost an attempt."""
     while True:

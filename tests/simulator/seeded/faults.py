@@ -1,7 +1,7 @@
 """What goes wrong. To add a fault, write it and list it in FAILURES, SETBACKS or MISHAPS."""
 
 from . import losses
-from .actors import start_node
+from .actors import challenge, start_node
 from .eviction import evict
 
 
@@ -39,6 +39,9 @@ class Faults:
     def later(self, seconds, action, *arguments):
         self.end = max(self.end, self.stage.world.now + seconds)
         self.stage.world.after(seconds, action, *arguments)
+
+    def challenge_soon(self):
+        self.later(self.chance.choice([0, 0.3]) * self.chance.random(), challenge, self.stage, self.checks)
 
     def cut_off(self, node, seconds):
         node.cut_off_until = max(node.cut_off_until, self.stage.world.now + seconds)
@@ -196,6 +199,6 @@ FAILURES = [
     *(pause_server, losses.restart, losses.restart, losses.restart_from_a_snapshot),
 ]
 # After these no call may fail, and no hold be lost but one that they took.
-SETBACKS = [losses.flush, losses.flush, losses.delete, losses.evict_keys, losses.step_clock]
+SETBACKS = [losses.flush, losses.flush_after_a_hand_off, losses.delete, losses.evict_keys, losses.step_clock]
 # These leave the system healthy: no other hold may be lost, and no waiter kept waiting or passed over.
 MISHAPS = [flush_scripts, force_release, shut_down]

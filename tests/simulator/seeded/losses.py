@@ -8,6 +8,19 @@ def flush(faults, node):
         faults.note(f"{server.name} is flushed")
         with faults.stage.ledger.tampering(server, Cause.FLUSH):
             server.admin.flushall()
+    faults.challenge_soon()
+
+
+def flush_after_a_hand_off(faults, node):
+    """While the new hold is too young to listen, and others still wait. Chance alone seldom does that."""
+    stage = faults.stage
+
+    def aim(server, name, before, after):
+        if after.queue and len(after.queue) < len(before.queue) and stage.world.now < stage.storm_ends:
+            stage.ledger.on_change = [each for each in stage.ledger.on_change if each is not aim]
+            faults.later(faults.chance.uniform(0, 0.05), flush, faults, node)
+
+    stage.ledger.on_change = [*stage.ledger.on_change, aim]
 
 
 def delete(faults, node):
@@ -29,6 +42,7 @@ def step_clock(faults, node):
         faults.note(f"the clock of {server.name} is put forward by {seconds:.3f}")
         with faults.stage.ledger.tampering(server, Cause.CLOCK):
             server.clock.step(seconds)
+    faults.challenge_soon()
 
 
 def restart(faults, node):
@@ -52,6 +66,7 @@ def fail_over(faults, node):
             with stage.ledger.tampering(server, Cause.FAILOVER):
                 replica.promote()
             stage.ledger.stale_starts.append(stage.world.now)
+            faults.challenge_soon()
 
 
 def freeze_replica(faults, node):
@@ -91,6 +106,7 @@ def _delete(faults, server, keys):
         faults.note(f"{server.name} loses {' '.join(keys)}")
         with faults.stage.ledger.tampering(server, Cause.DELETION):
             server.admin.delete(*keys)
+        faults.challenge_soon()
 
 
 def _restart(faults, server, snapshot):
@@ -101,6 +117,7 @@ def _restart(faults, server, snapshot):
         with ledger.tampering(server, Cause.RESTART):
             server.start(snapshot)
         ledger.stale_starts += [faults.stage.world.now] * bool(snapshot)
+        faults.challenge_soon()
 
     if server.running:
         faults.note(f"{server.name} is killed")

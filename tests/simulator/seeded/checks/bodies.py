@@ -57,7 +57,9 @@ def _outlasts_a_force_release(job, theft):
 def _no_longer_waited_for(job, theft):
     """A force release ends the wait for a holder whose key had vanished."""
     forced = job.stage.ledger.forced
-    return theft.cause is not Cause.FORCE and max(forced[theft.name, None], forced[theft.name, theft.owner]) > theft.when
+    return (
+        theft.cause is not Cause.FORCE and max(forced[theft.name, None], forced[theft.name, theft.owner]) > theft.when
+    )
 
 
 def _met_a_rival_while_young(job, theft):
