@@ -32,7 +32,7 @@ def delete(faults, node):
 def evict_keys(faults, node):
     """Any of our keys may go, since each has a TTL."""
     for server in _some_servers(faults):
-        _delete(faults, server, [key for key in server.admin.keys() if faults.chance.random() < 0.5])
+        _delete(faults, server, [key for key in server.admin.keys("*") if faults.chance.random() < 0.5])
 
 
 def step_clock(faults, node):
