@@ -27,6 +27,7 @@ from .server_info import ServerInfo
 
 SLICE_MS = 25
 MISSED_AFTER = 0.5
+LEASE_SHARE = 1 / 4  # for how much of its lease a write waits at most
 NUDGES = 4  # after these, the server's own timer has had its turn
 HANG_UPS = 2  # at a WAIT that has never worked: that is a proxy's way to refuse it
 RETRY_REFUSED = 60.0
@@ -39,7 +40,8 @@ class Write(Protocol):
 
     key: bytes
     sent: float
-    time_for_replicas: float  # after which it goes on without the healthy ones that lag
+    lease: float
+    limit: float  # for a renewal, its hold's deadline
 
     def settle(self, reply: Reply) -> None: ...
 
@@ -89,6 +91,10 @@ class _Unconfirmed:
     reply: Reply
     offset: int | None = None
     missed_at: float = inf
+
+
+def _out_of_time(write: Write, now: float) -> bool:
+    return now - write.sent >= min(write.lease * LEASE_SHARE, (write.limit - write.sent) / 2)
 
 
 class Replication:
@@ -184,7 +190,7 @@ class Replication:
         if health and asked >= unconfirmed.missed_at:
             while lacking:
                 health.leave_out(lacking.pop(), unconfirmed.offset, now)
-        if write is not None and (not lacking or (tried and now >= write.sent + write.time_for_replicas)):
+        if write is not None and (not lacking or (tried and _out_of_time(write, now))):
             unconfirmed.write = None
             self._pass(write, unconfirmed.reply, copies)
         return bool(lacking)

@@ -95,7 +95,7 @@ class Request(ABC, Generic[T]):
     acquires = False  # it may take a name that looks free, so a server that has just started must wait
     replicated = False  # some of its replies count only once replicas have what it wrote
     replicas: int | None = 0  # how many; None: the healthy ones
-    time_for_replicas = inf
+    lease = inf  # that it starts or renews
     insist_until = 0.0  # until then it goes on trying after its caller has left
     persist_until = 0.0  # until then it waits for a server that can't be reached
     urgency = Urgency.BEHIND

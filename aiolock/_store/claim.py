@@ -22,7 +22,7 @@ from .feed import feed_of
 from .inspect import ANSWER_WITHIN
 from .keys import Keys, redisson_channel
 from .listening import HolderListener
-from .renewals import REPLICAS_SHARE, Renewals
+from .renewals import Renewals
 from .requests import Answer, Attempt, Release, Renewal, Update
 from .scripts import ADOPT_FENCE, scripts_for
 from .session import Session, session_for
@@ -251,7 +251,7 @@ class ServerClaim:
 
     def submit(self, request: Request[T], address: Address | None = None) -> Future[T | LockUnavailableError]:
         request.replicas = self._options.replicas
-        request.time_for_replicas = self._options.lease * REPLICAS_SHARE
+        request.lease = self._options.lease
         self.session.router.submit(request, address)
         return request.future
 

@@ -1,13 +1,13 @@
 """The routine renewals of many holds, in one write and behind one WAIT."""
 
+from math import inf
+
 from .._base import clock
 from .._core.claim import Renewable
 from .._net.connection import Connection, Urgency
 from .._net.lane import Lane
 from .._net.link import Reply
 from .._net.replication import Replication
-
-REPLICAS_SHARE = 1 / 4  # of a lease, for which a lagging replica may hold up its grant or renewal
 
 
 class _Renewed:
@@ -16,14 +16,14 @@ class _Renewed:
     def __init__(self, key: bytes, sent: float, ttl: float) -> None:
         self.key = key
         self.sent = sent
-        self.time_for_replicas = ttl * REPLICAS_SHARE
+        self.lease = ttl
+        self.limit = inf
         self.holds: list[Renewable] = []
-        self._ttl = ttl
 
     def settle(self, reply: Reply) -> None:
         now = clock.now()
         for hold in self.holds:
-            hold.renewed(self.sent, self._ttl, now)
+            hold.renewed(self.sent, self.lease, now)
 
     def repeat(self, cause: Exception) -> None:
         for hold in self.holds:

@@ -78,10 +78,10 @@ async def test_renewals_releases_and_inspection_pass_an_acquire_that_is_held_bac
 
 
 async def test_a_server_that_was_loading_for_long_counts_as_new(closing, monkeypatch):
-    with Server("key-load-delay 1000", "loading-process-events-interval-bytes 1024", "rdbcompression no") as server:
+    with Server("key-load-delay 60000", "rdbcompression no") as server:
         lock = AsyncRedisLock(closing(server.client()), "lock", wait=30)
         await use(lock)
-        server.admin.mset({f"key:{i}": "x" * 1024 for i in range(300)})
+        server.admin.mset({f"key:{i}": "x" * 2**21 for i in range(5)})  # it answers LOADING after each 2 MB
         server.admin.save()
         server.kill()
         observe = restarts.Runs.observe

@@ -52,8 +52,7 @@ def alone():
 def never_left_out(monkeypatch):
     """A write waits until the replicas answer, so that no test races the timeout."""
     monkeypatch.setattr(replication, "MISSED_AFTER", 600)
-    for module in ("claim", "renewals"):
-        monkeypatch.setattr(f"aiolock._store.{module}.REPLICAS_SHARE", 600)
+    monkeypatch.setattr(replication, "_out_of_time", lambda write, now: False)
 
 
 @pytest.fixture
