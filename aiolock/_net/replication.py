@@ -80,7 +80,7 @@ class WaitSupport:
         self._hang_ups += 1
         if self._hang_ups >= HANG_UPS and not self.has_worked:
             self.off_until = inf  # each try would cost the other requests their connection
-            self._warn(WAIT_REFUSED, "it closes the connection")
+            self._warn(WAIT_REFUSED, "it breaks the connection")
 
 
 @dataclass(slots=True)
@@ -165,9 +165,11 @@ class Replication:
                 self._pass_all(reply)
             elif not enough and self._witness is not None:
                 self._witness.prepare()
-        elif not isinstance(reply, Exception) or remedy_for(reply).ends_connection:
-            connection.close(reply if isinstance(reply, Exception) else ValueError(f"WAIT replied {reply!r:.100}"))
-            return
+        elif not isinstance(reply, Exception):  # a proxy has dropped it, so replies are out of step
+            self._support.hung_up()
+            connection.close(ConnectionResetError(f"WAIT got another command's reply: {reply!r:.100}"))
+        elif remedy_for(reply).ends_connection:
+            connection.close(reply)
         elif not remedy_for(reply).passes:
             self._support.refused(reply)
         if self._writes:

@@ -35,7 +35,9 @@ async def test_by_an_acl(master, closing, warnings_logged, rules, refused):
     assert warning.startswith(f"Redis refuses {refused} (") and "failover" in warning
 
 
-@pytest.mark.parametrize("answer", [error("ERR unsupported command"), HANG_UP], ids=["an error", "hangs up"])
+@pytest.mark.parametrize(
+    "answer", [error("ERR unsupported command"), HANG_UP, [b"PING"]], ids=["error", "hang-up", "nonsense"]
+)
 async def test_by_a_proxy(master, warnings_logged, answer):
     async with picky(master, replacing("WAIT", answer)) as url:
 

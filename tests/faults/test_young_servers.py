@@ -49,6 +49,7 @@ def test_so_is_a_blocking_one(server):
         pass
 
 
+@pytest.mark.full
 async def test_so_is_a_redlocks(closing):
     with Server() as one, Server() as two, Server() as three, held_back():
         await use(AsyncRedlock([closing(each.client()) for each in (one, two, three)], "lock", wait=0))
@@ -77,6 +78,7 @@ async def test_renewals_releases_and_inspection_pass_an_acquire_that_is_held_bac
     assert not server.admin.exists("lock", "held")
 
 
+@pytest.mark.full
 async def test_a_server_that_was_loading_for_long_counts_as_new(closing, monkeypatch):
     with Server("key-load-delay 60000", "rdbcompression no") as server:
         lock = AsyncRedisLock(closing(server.client()), "lock", wait=30)

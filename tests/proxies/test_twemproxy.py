@@ -13,7 +13,7 @@ from ..support.waiting import until, use
 
 async def test_the_doctor_says_what_a_client_needs_and_what_it_lacks(twemproxy, aiolock):
     result = await aiolock("doctor", url=twemproxy.url)
-    warnings = dict.fromkeys(("handshake", "channels", "transactions"), "warning")
+    warnings = dict.fromkeys(("handshake", "channels", "transactions", "lost", "restarts"), "warning")
     assert (result.status, not_ok(result.out)) == (0, NO_INFO | warnings)
     assert "protocol=2, driver_info=None" in result.out
 

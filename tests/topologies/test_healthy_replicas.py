@@ -144,6 +144,7 @@ async def test_batched_renewals_move_no_deadline_until_the_replicas_have_them(gr
     await asyncio.gather(*(hold.release() for hold in held))
 
 
+@pytest.mark.full
 async def test_renewals_that_are_due_together_share_a_wait(group, client):
     held = await asyncio.gather(*(AsyncRedisLock(client, f"lock:{i}", lease=1.5).acquire() for i in range(100)))
     await asyncio.gather(*(hold.extend() for hold in held))
@@ -183,6 +184,7 @@ async def test_a_frozen_replica_costs_one_stall_and_no_error(group, client, left
         assert len(left_out) == 1 and calls(group.master, "wait") - before < 40
 
 
+@pytest.mark.full
 async def test_a_replica_that_keeps_missing_is_left_out_for_longer_and_comes_back(group, client, left_out, monkeypatch):
     monkeypatch.setattr(replication, "MISSED_AFTER", 0.15)
     monkeypatch.setattr(replica_health, "FIRST_ABSENCE", 0.1)
@@ -206,6 +208,7 @@ async def test_short_leases_outlive_a_stall_on_their_connection(group, client, l
         await hold.release()  # which would raise after a loss
 
 
+@pytest.mark.full
 async def test_a_short_lease_alone_outlives_its_own_renewals_wait(group, client, left_out):
     async with AsyncRedisLock(client, "short", lease=0.3):
         with group.replicas[0].paused():
@@ -220,6 +223,7 @@ async def test_cancelling_during_a_stall_leaves_nothing(group, client, never_lef
         assert not group.master.admin.exists("lock")
 
 
+@pytest.mark.full
 async def test_a_distant_replica_of_a_busy_master_is_waited_for_and_never_left_out(alone, closing, left_out):
     with Proxy(alone.port) as far, Server(f"replicaof {HOST} {far.port}") as replica:
         await asyncio.to_thread(wait_for_replicas, alone, 1)
@@ -232,6 +236,7 @@ async def test_a_distant_replica_of_a_busy_master_is_waited_for_and_never_left_o
     assert left_out == []
 
 
+@pytest.mark.full
 async def test_replicas_are_added_and_die_under_load_without_an_error(alone, closing, left_out):
     async with Load([AsyncRedisLock(closing(alone.client()), "lock") for _ in range(2)]).running() as load:
         await load.progress()
@@ -242,6 +247,7 @@ async def test_replicas_are_added_and_die_under_load_without_an_error(alone, clo
     assert left_out
 
 
+@pytest.mark.full
 async def test_a_replica_that_came_while_the_connection_was_idle_is_waited_for(alone, closing, never_left_out):
     lock = AsyncRedisLock(closing(alone.client()), "lock")
     await use(lock)
@@ -278,6 +284,7 @@ async def test_without_replicas_a_hold_is_two_commands_and_an_idle_connection_no
     assert alone.scripts_run() == before
 
 
+@pytest.mark.full
 async def test_a_grant_whose_master_is_demoted_meanwhile_does_not_count(closing, never_left_out):
     with Replicated() as pair, Proxy(pair.master.port) as proxy:
         with pair.replicas[0].paused():

@@ -151,10 +151,11 @@ async def test_one_working_sentinel_is_enough_to_follow(group, closing, no_timer
             await hold.release()
             await waiter
 
-        # With no Sentinel at all, a client that knows the master carries on, even over a new connection.
+        # With no Sentinel at all, a client that knows the master carries on, even over a new connection. But that
+        # master has no replica yet, so it takes replicas=0.
         working.kill()
         new.admin.client_kill_filter(_type="normal")
-        async with AsyncRedisLock(client, "lock", wait=5) as hold:
+        async with AsyncRedisLock(client, "lock", wait=5, replicas=0) as hold:
             assert holds(new, hold)
         with pytest.raises(LockUnavailableError):  # one with the same settings would share what the first knows
             await AsyncRedisLock(closing(group.client(client_name="new")), "lock", wait=0).acquire()

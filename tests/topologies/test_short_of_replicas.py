@@ -28,6 +28,7 @@ def deaf(monkeypatch):
     monkeypatch.setattr(SentinelMaster, "_adopt", lambda self, *args, **kw: self._known or adopt(self, *args, **kw))
 
 
+@pytest.mark.full
 async def test_a_replica_and_one_of_two_listed_sentinels_die_and_nobody_notices(group, closing, warnings_logged):
     client = closing(group.client(listed=group.sentinels[:2]))
     async with AsyncRedisLock(client, "held", lease=0.6):
@@ -101,7 +102,8 @@ async def test_the_old_master_grants_nothing_and_its_renewals_move_no_deadline(g
     assert hold.remaining < 60
 
 
-@pytest.mark.parametrize("group", [1, pytest.param(2, marks=pytest.mark.full)], indirect=True)
+@pytest.mark.full
+@pytest.mark.parametrize("group", [1, 2], indirect=True)
 async def test_an_acquire_during_a_manual_failover_is_granted_by_the_new_master(group, closing):
     lock = AsyncRedisLock(closing(group.client()), "lock", wait=30)
     await use(lock)
