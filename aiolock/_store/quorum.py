@@ -22,6 +22,7 @@ from .session import Session
 from .vote import STRAGGLERS, Tally, Vote, poll
 
 REPEATS = 4  # of a last try after a split vote, or rivals that try at once could all be told "busy"
+VOTES = 3  # that may be won in vain, as by a flush or a server that held its vote back for longer than the lease
 STARVING = 0.5  # a wait that is longer gives precedence over those who came later
 LONGEST_BACKOFF = 0.25  # after a split vote
 
@@ -52,8 +53,14 @@ class QuorumClaim:
         self._fence = 0
 
     async def attempt(self, ttl: float, last: bool, limit: float, called: bool = False) -> Granted | Busy | LockError:
-        self._undo(clock.now() + GRACE, quietly=True)  # a grant that came too late to use
-        answer = await self._ask(ttl, limit)
+        for _ in range(VOTES):
+            self._undo(clock.now() + GRACE, quietly=True)  # a grant that came too late to use
+            answer = await self._ask(ttl, limit)
+            if answer is not None or clock.now() + GRACE / 2 > limit:
+                break
+        if answer is None:
+            why = f"the servers of lock {self.name!r} take longer to reply than its lease"
+            answer = named(LockUnavailableError, self.name, why)
         if not isinstance(answer, Granted):
             self._undo(clock.now() + GRACE, quietly=True)
         elif self._line is not None:
@@ -100,7 +107,8 @@ class QuorumClaim:
     def release(self, limit: float) -> Future[Confirmation]:
         return self._confirm(self._undo(limit, quietly=False), releasing=True)
 
-    async def _ask(self, ttl: float, limit: float) -> Granted | Busy | LockError:
+    async def _ask(self, ttl: float, limit: float) -> Granted | Busy | LockError | None:
+        """None if the vote was won, but its keys were gone before the fence was written."""
         started = clock.now()
         limit = min(limit, started + UNLIMITED_WAIT_ANSWER)  # or requests for a stalled server would pile up
         asked = self._make_members(limit)
@@ -123,13 +131,7 @@ class QuorumClaim:
         self._fence = max(aye.fence for aye in tally.ayes if isinstance(aye, Granted))
         limit = max(limit, clock.now() + GRACE / 5)  # our own loop may have used the time up
         adopted = await self._confirm([member.adopt_fence(self._fence, limit) for member in asked])
-        if adopted is None:
-            return named(
-                LockUnavailableError,
-                self.name,
-                f"the servers of lock {self.name!r} take longer to reply than its lease",
-            )
-        return adopted if isinstance(adopted, LockError) else Granted(self._fence, started)
+        return adopted if adopted is None or isinstance(adopted, LockError) else Granted(self._fence, started)
 
     def _make_members(self, limit: float) -> list[ServerClaim]:
         self.owner = self._sessions[0].new_owner()

@@ -55,6 +55,12 @@ async def test_so_is_a_redlocks(closing):
         await use(AsyncRedlock([closing(each.client()) for each in (one, two, three)], "lock", wait=0))
 
 
+async def test_a_redlocks_first_vote_may_expire_while_another_is_held_back(server, client, closing):
+    await use(AsyncRedisLock(client, "other"))
+    with Server() as young:
+        await use(AsyncRedlock([client, closing(young.client())], "lock", wait=0, lease=0.3))
+
+
 @pytest.mark.full
 async def test_nothing_is_held_back_once_it_is_two_seconds_old(server, client, for_ever):
     for_ever()
