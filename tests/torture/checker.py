@@ -2,54 +2,88 @@
 
 from bisect import bisect_left
 from collections import defaultdict
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 from math import inf
 from operator import attrgetter
 
 from .plan import WORKERS
+from .records import Held, Wipe
+from .windows import Windows
 
 # One frozen process may delay a queue by 8 s, and faults overlap.
 RESUME_WITHIN = 30.0
-HELPER_KEYS = tuple(f":aiolock:{suffix}" for suffix in ("fence", "queue", "roll", "dibs"))
+HELPER_KEYS = tuple(f":aiolock:{suffix}" for suffix in ("fence", "queue", "roll", "dibs", "vanished"))
+LEAVES_WITHIN = 1.5  # of its deadline: a second or so to be interrupted, and its clean-up
 
 
-def check(history, names, permits, excuses):
+def check(history, names, permits):
     """Everything but `leftovers`, which needs the servers."""
+    windows = Windows(history)
     return [
         *history.troubles,
-        *overlaps(history.holds, permits, excuses),
-        *fences_out_of_order(history.holds, excuses),
-        *early_losses(history.holds, excuses),
+        *(str(overlap) for overlap in overlaps(history, permits) if not overlap.window),
+        *fences_out_of_order(history.holds, windows),
+        *early_losses(history.holds, windows),
+        *late_leavers(history.holds, windows),
         *stalls(history.holds, history.faults, names),
     ]
 
 
-def overlaps(holds, permits, excuses):
-    room = {"exclusive": 1, "read": inf, "permit": permits}
+@dataclass(frozen=True)
+class Overlap:
+    name: str
+    hold: Held
+    rival: Held  # the first to meet it
+    window: str | None
+    wipes: list[Wipe]
+
+    def __str__(self):
+        wipes = "".join(f"; {wipe.cause} from {wipe.began:.6f} to {wipe.ended:.6f}" for wipe in self.wipes)
+        return f"overlap on {self.name}: {self.hold} met {self.rival}{wipes}"
+
+
+def overlaps(history, permits):
+    """Each body that others met against the lock's rules: once, however many they were and on however many names."""
+    room, windows, found = {"exclusive": 1, "read": inf, "permit": permits}, Windows(history), {}
 
     def fit(together):
         return all(hold.mode == together[0].mode and len(together) <= room[hold.mode] for hold in together)
 
-    for name, of_name in _by_name(hold for hold in holds if hold.valid).items():
+    def blame(name, together):
+        """The body that is one too many: the newest may be it, if its grant was slow to arrive."""
+        *others, newest = together
+        others = [hold for hold in others if not hold.mode == newest.mode == "read"]
+        for hold, rival in [*((each, newest) for each in others), *((newest, each) for each in others)]:
+            if window := windows.exposing(hold, rival, name):
+                return hold, rival, window
+        return others[0], newest, None
+
+    for name, of_name in _by_name(history.holds).items():
         inside = []
-        for hold in sorted(of_name, key=attrgetter("granted")):
-            inside = [other for other in inside if other.until > hold.granted]
-            if not fit([*inside, hold]) and not excuses.overlap(name, [*inside, hold], fit):
-                yield f"overlap on {name}: {hold} began during {' and '.join(map(str, inside))}"
-            inside.append(hold)
+        for entering in sorted(of_name, key=attrgetter("granted")):
+            inside = [*(hold for hold in inside if hold.left > entering.granted), entering]
+            while not fit(inside):
+                hold, rival, window = blame(name, inside)
+                inside = [each for each in inside if each is not hold]
+                if id(hold) not in found or not window:
+                    found[id(hold)] = Overlap(name, hold, rival, window, windows.wipes_of(hold, name))
+    return list(found.values())
 
 
-def fences_out_of_order(holds, excuses):
+def fences_out_of_order(holds, windows):
     for name, of_name in _by_name(holds).items():
         seen = {}
         for hold in of_name:
             other = seen.setdefault(hold.fences[name], hold)
-            if other is not hold and not excuses.fence(name, other, hold):
+            if other is not hold:
                 yield f"fence {hold.fences[name]} of {name} went to both {other} and {hold}"
         for earlier, later in _known_orders(of_name, name):
-            if earlier.fences[name] > later.fences[name] and not excuses.fence(name, earlier, later):
-                yield f"fence of {name} fell by {earlier.fences[name] - later.fences[name]} from {earlier} to {later}"
+            fall = earlier.fences[name] - later.fences[name]
+            # A grant that was wiped on its way may arrive after its successor's.
+            if fall > 0 and not (later.asked < earlier.granted and windows.wipes_of(later, name)):
+                yield f"fence of {name} fell by {fall} from {earlier} to {later}"
     for hold in holds:
         if any(fences != hold.fences for fences in hold.nested_fences):
             yield f"fence changed on re-entering {hold}: {hold.fences}, then {hold.nested_fences}"
@@ -76,10 +110,19 @@ def _known_orders(holds, name):
                 yield highest[before - 1], hold
 
 
-def early_losses(holds, excuses):
+def early_losses(holds, windows):
     for hold in holds:
-        if hold.lost < hold.deadline and not excuses.early_loss(hold):
-            yield f"early loss: {hold} was lost at {hold.lost:.6f}, though it claimed until {hold.deadline:.6f}"
+        if hold.lost < hold.deadline:
+            until_told = replace(hold, left=hold.lost)  # a release may be the first to find the key gone
+            if not any(windows.wipes_of(until_told, name) for name in hold.fences):
+                yield f"early loss: {hold} of {', '.join(hold.fences)} was lost at {hold.lost:.6f}"
+
+
+def late_leavers(holds, windows):
+    for hold in holds:
+        due = max(hold.granted, hold.deadline) + LEAVES_WITHIN
+        if due < hold.left and due + windows.stalled(hold.worker, hold.deadline, hold.left) < hold.left:
+            yield f"late: {hold} ran on past its deadline"
 
 
 def stalls(holds, faults, names, within=RESUME_WITHIN):

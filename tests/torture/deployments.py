@@ -1,16 +1,16 @@
 """Each topology's servers, and the moves that `outages` makes with them. All of it blocks."""
 
 import contextlib
-from time import monotonic
 
 import redis
 
-from ..support.servers import wait_until
+from ..support.servers import HOST, wait_until
 from ..support.topologies import ClusterGroup, Group, SentinelGroup, cluster, role, wait_for_replicas
 from .plan import REDLOCK_SERVERS
 
 # Rewritten early, so that a restart late in a long run is as quick as the first.
-AOF = "appendonly yes", "appendfsync always", "auto-aof-rewrite-min-size 4mb"
+# A killed process loses nothing that it has written, so it needs no fsync.
+AOF = "appendonly yes", "appendfsync no", "auto-aof-rewrite-min-size 4mb"
 # The checker must know of every failover, so a busy machine must not be able to start one.
 NEVER_DOWN_MS = 600_000
 DOWN_AFTER_MS = 1000
@@ -29,26 +29,12 @@ def eventually(condition):
 
 
 def await_promotion(replica, urge=lambda: None):
-    """Call `urge` until it is a master. Returns the last moment at which it was seen not to be one."""
-    moments = [monotonic()]
-
-    def promoted():
-        asked = monotonic()
-        if role(replica) == "master":
-            return True
-        moments.append(asked)
-        urge()
-        return False
-
-    eventually(promoted)
-    return moments[-1]
+    """Call `urge` until it is a master."""
+    eventually(lambda: role(replica) == "master" or (urge() and False))
 
 
 def await_sync(master):
-    """Returns a moment before which the replica has every write."""
-    moment = monotonic()
     eventually(lambda: wait_for_replicas(master, 1) or True)
-    return moment
 
 
 def _aof_is_complete(server):
@@ -66,6 +52,9 @@ class Independent(Group):
 
     def build(self):
         self.nodes = [self.add(*self._config) for _ in range(self._count)]
+
+    def shard_of(self, name):
+        return self.nodes[0], None
 
     def heal(self):
         """Nothing to wait for: a server answers only once it has loaded its AOF."""
@@ -87,7 +76,17 @@ class Sentinels(SentinelGroup):
     def bystanders(self):
         return [self.shard_of(None)[1], self.sentinels[-1]]
 
-    def urge_failover(self, old):
+    def promote(self, old, new):
+        await_promotion(new, lambda: self._urge_failover(old))
+        eventually(lambda: self.naming(new) or self._urge_failover(old))
+
+    def demote(self, old, new):
+        eventually(lambda: self.naming(new) == len(self.sentinels))
+        eventually(lambda: old.admin.replicaof(HOST, new.port))
+        old.admin.config_rewrite()
+        old.admin.client_kill_filter(_type="normal")  # as Sentinel does
+
+    def _urge_failover(self, old):
         """Start one, unless it is under way or done. Sentinel gives up on one that is slow."""
         state = self._state(self.sentinels[0])
         if state["port"] == old.port and "failover_in_progress" not in state["flags"]:
@@ -107,7 +106,7 @@ class Sentinels(SentinelGroup):
     def heal(self):
         eventually(lambda: self.naming(self.current_master()) == len(self.sentinels))
         master, replica = self.shard_of(None)
-        eventually(lambda: role(replica) == "slave")  # Sentinel demotes an old master after about 10 s
+        eventually(lambda: role(replica) == "slave")
         await_sync(master)
         eventually(lambda: all(map(_aof_is_complete, self.nodes)))
 
@@ -133,6 +132,12 @@ class Shards(ClusterGroup):
     def bystanders(self):
         return [node for node in self.nodes if role(node) == "slave"]
 
+    def promote(self, old, new):
+        await_promotion(new, lambda: cluster(new, "FAILOVER", "TAKEOVER"))
+
+    def demote(self, old, new):
+        """It steps down by itself."""
+
     @contextlib.contextmanager
     def failing_over_to(self, replica):
         replica.admin.config_set("cluster-replica-no-failover", "no")
@@ -157,7 +162,7 @@ class Shards(ClusterGroup):
 
 
 DEPLOYMENTS = {
-    "single": lambda: Independent(1),
+    "single": lambda: Independent(1, *AOF),
     "sentinel": Sentinels,
     "cluster": Shards,
     "redlock": lambda: Independent(REDLOCK_SERVERS, *AOF),

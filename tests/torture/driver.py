@@ -8,13 +8,15 @@ from time import monotonic
 
 import redis
 
+import aiolock
+
 from . import checker, faults, outages
-from .excuses import Excuses
 from .plan import FINISH, PERMITS
-from .records import Fault, History
+from .records import Fault, History, watch_for_stalls
 from .stage import Stage, remains_on
 
 TICK = 0.02
+REST = 0.4  # after a fault on servers, so that the next meets holds that have grown old again
 # A turn reserved for a killed waiter lasts 2 s, and an unused subscription as long.
 CLEAN_WITHIN = 10.0
 OUTAGE_WITHIN = 90.0
@@ -24,7 +26,7 @@ OUTAGE_WITHIN = 90.0
 class Result:
     history: History
     violations: list[str]
-    allowed: Counter  # the documented exceptions that occurred
+    overlaps: list[checker.Overlap]
     seconds: float
 
     @property
@@ -40,9 +42,9 @@ def run(plan, clean_within=CLEAN_WITHIN):
     history, started = History(), monotonic()
     with Stage(plan, history) as stage:
         asyncio.run(Driver(stage, clean_within).run())
-    excuses = Excuses(history.failovers, history.faults)
-    violations = checker.check(history, plan.names, PERMITS, excuses)
-    return Result(history, violations, excuses.allowed, monotonic() - started)
+    # redis-py's lock promises none of what is checked, so its overlaps are only counted.
+    violations = checker.check(history, plan.names, PERMITS) if plan.lock == "aiolock" else history.troubles
+    return Result(history, violations, checker.overlaps(history, PERMITS), monotonic() - started)
 
 
 class Driver:
@@ -60,12 +62,14 @@ class Driver:
         try:
             async with asyncio.TaskGroup() as group:
                 follower = group.create_task(self._follow())
+                watcher = group.create_task(watch_for_stalls(lambda *span: self._history.stalls[None].append(span)))
                 torments = [self._torment_servers(), *map(self._torment, self._workers)]
                 await asyncio.wait([group.create_task(torment) for torment in torments])
                 await self._until_grants(self._plan.grants)
                 await self._settle()
                 await self._finish()
                 follower.cancel()
+                watcher.cancel()
             await self._dismiss()
         except* Stuck as stuck:
             self._history.troubles.extend(map(str, stuck.exceptions))
@@ -76,9 +80,16 @@ class Driver:
         while True:
             for worker in self._workers:
                 worker.reader.catch_up()
+                dead = [proxy for proxy in worker.proxies.values() if any(link.dead for link in list(proxy.links))]
+                self._record_cut_off(worker, dead, monotonic() - TICK)
                 if not worker.process.is_alive():
                     raise Stuck(f"worker {worker.number} exited by itself, with status {worker.process.exitcode}")
             await asyncio.sleep(TICK)
+
+    def _record_cut_off(self, worker, proxies, since):
+        for server, proxy in worker.proxies.items():
+            if proxy in proxies:
+                self._history.cut_off[worker.number, server.port].append((since, monotonic()))
 
     async def _torment(self, worker):
         """Faults on different workers overlap, but each worker must be back at work before its next."""
@@ -89,10 +100,11 @@ class Driver:
             await self._until_share_done(self._faults_begun / (self._worker_faults + 1))
             began = monotonic()
             try:
-                await asyncio.wait_for(fault(worker, rng), checker.RESUME_WITHIN)
+                struck = await asyncio.wait_for(fault(worker, rng), checker.RESUME_WITHIN)
             except TimeoutError:
                 raise Stuck(f"stall: worker {worker.number} gave {fault.__name__} nothing to strike") from None
             self._history.faults.append(Fault(fault.__name__, worker.number, began, monotonic()))
+            self._record_cut_off(worker, struck or (), began)
             await self._until_served([worker.number], monotonic())
 
     async def _torment_servers(self):
@@ -107,10 +119,11 @@ class Driver:
                 await asyncio.to_thread(self._stage.deployment.heal)
             except TimeoutError:
                 raise Stuck(f"stall: work did not resume within {OUTAGE_WITHIN:g} s of {fault.__name__}") from None
-            except (AssertionError, redis.RedisError) as error:
+            except (AssertionError, redis.RedisError, aiolock.LockError) as error:
                 raise Stuck(f"the servers did not get through {fault.__name__}: {error!r}") from None
             self._history.faults.append(Fault(fault.__name__, None, began, monotonic()))
             self._outages_done += 1
+            await asyncio.sleep(REST)
 
     async def _until_share_done(self, share):
         """Spreads faults evenly over the grants, and over the slower faults on servers, so that they meet those."""
@@ -132,6 +145,8 @@ class Driver:
         for worker in self._workers:
             worker.order(FINISH)
         await _require(lambda: all(worker.reader.finished for worker in self._workers), "a task's last turn to end")
+        if self._plan.lock != "aiolock":
+            return
         living = [hold.owner for worker in self._workers for hold in worker.reader.holds.values()]
         limit = monotonic() + self._clean_within
         while (left := self._leftovers(living)) and monotonic() < limit:

@@ -1,4 +1,4 @@
-"""What can be done to a worker. Each fault returns when it is over."""
+"""What can be done to a worker. Each fault returns when it is over: one on links, with the proxies that it struck."""
 
 import asyncio
 import contextlib
@@ -16,21 +16,22 @@ async def kill(worker, rng):
 
 
 async def short_pause(worker, rng):
-    await _pause(worker, LEASE * rng.uniform(0.05, 0.6))
+    await _pause(worker, LEASE * rng.uniform(0.02, 0.5))
 
 
 async def long_pause(worker, rng):
-    # The longest also outlast the 2 s for which a waiter's turn is reserved.
-    await _pause(worker, LEASE * rng.choice((1.1, 1.2, 1.5, 2, 5)))
+    """Past the lease: the nearest thing to a suspend of the host."""
+    await _pause(worker, LEASE * rng.choice((1.1, 1.2, 2)))
 
 
 async def cut(worker, rng):
     """Reset connections, and half the time refuse new ones for a while."""
-    proxies, seconds = _some(worker.proxies.values(), rng), rng.choice((0, LEASE * rng.uniform(0.1, 1.5)))
+    proxies, seconds = _some(worker.proxies.values(), rng), rng.choice((0, _a_while(rng)))
     for proxy in proxies:
         proxy.refusing = seconds > 0
         proxy.cut()
     await _restore_after(seconds, proxies, "refusing", False)
+    return proxies
 
 
 async def silence(worker, rng):
@@ -38,15 +39,19 @@ async def silence(worker, rng):
     proxies = _some(worker.proxies.values(), rng)
     for proxy in proxies:
         proxy.silent = True
-    await _restore_after(LEASE * rng.uniform(0.1, 1.5), proxies, "silent", False)
+    await _restore_after(_a_while(rng), proxies, "silent", False)
+    return proxies
 
 
 async def delay(worker, rng):
     """Make scripts run late, or their replies come late, some by more than the lease."""
     proxies, direction = _some(worker.proxies.values(), rng), rng.choice(("request_delay", "reply_delay"))
+    seconds = _a_while(rng)
     for proxy in proxies:
-        setattr(proxy, direction, LEASE * rng.uniform(0.05, 1.3))
-    await _restore_after(LEASE / 2, proxies, direction, 0.0)
+        setattr(proxy, direction, seconds)
+    await _restore_after(LEASE / 8, proxies, direction, 0.0)
+    await asyncio.sleep(seconds)  # until the last of it has arrived
+    return proxies
 
 
 async def lost_reply(worker, rng):
@@ -56,7 +61,9 @@ async def lost_reply(worker, rng):
         proxy.lose_reply_to = b"EVALSHA"
     while all(proxy.lose_reply_to for proxy in proxies):
         await asyncio.sleep(0.005)
+    struck = [proxy for proxy in proxies if not proxy.lose_reply_to]
     await _restore_after(0, proxies, "lose_reply_to", None)
+    return struck
 
 
 async def script_flush(worker, rng):
@@ -106,6 +113,10 @@ async def _restore_after(seconds, proxies, attribute, value):
     await asyncio.sleep(seconds)
     for proxy in proxies:
         setattr(proxy, attribute, value)
+
+
+def _a_while(rng):
+    return LEASE * rng.choice((0.1, 0.3, 1.3)) * rng.uniform(0.5, 1)
 
 
 def _some(things, rng):

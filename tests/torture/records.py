@@ -1,10 +1,21 @@
 """What happened, on the monotonic clock, which all processes of a machine share."""
 
+import asyncio
 import json
 import os
-from collections import Counter
+import time
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from math import inf
+
+
+async def watch_for_stalls(record):
+    """Calls `record(began, ended)` whenever the loop has stood still."""
+    while True:
+        due = time.monotonic() + 0.01
+        await asyncio.sleep(0.01)
+        if (now := time.monotonic()) > due + 0.02:
+            record(due, now)
 
 
 class Journal:
@@ -22,10 +33,9 @@ class Journal:
 
 @dataclass(slots=True)
 class Held:
-    """One hold. It is valid from `granted` until `until`.
+    """One hold. Its body runs from `granted` until `left`.
 
-    `deadline` is the latest that the hold claimed through `remaining`. Neither a loss nor the death of its process
-    shortens that: the holder was told that it was safe so long, and only a failover may take its key from Redis.
+    `deadline` is the latest that the hold claimed through `remaining`. A loss doesn't shorten that.
     """
 
     worker: int  # a replacement has the number of the process that it replaces
@@ -36,22 +46,19 @@ class Held:
     asked: float
     granted: float
     deadline: float
-    released: float = inf  # when the release was about to start
+    left: float = inf  # when the body had ended, with its clean-up, or its process was killed
     lost: float = inf  # when the worker heard of it
     renewed: bool = False
     nested_fences: list[dict[str, int]] = field(default_factory=list)
 
     @property
-    def until(self):
-        return min(self.released, self.deadline)
-
-    @property
     def valid(self):
         """False if the process was paused for the whole lease before it saw its grant."""
-        return self.granted < self.until
+        return self.granted < self.deadline
 
     def __str__(self):
-        return f"{self.mode} hold {self.owner} of worker {self.worker} ({self.granted:.6f} to {self.until:.6f})"
+        times = f"{self.granted:.6f} to {self.left:.6f}, deadline {self.deadline:.6f}"
+        return f"{self.mode} hold {self.owner} of worker {self.worker} ({times})"
 
 
 @dataclass(frozen=True)
@@ -63,14 +70,14 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class Failover:
-    """A change of master that may have lost acknowledged writes."""
+class Wipe:
+    """Something that may have taken the keys of these names from their holders."""
 
-    names: frozenset[str]  # those of that master
-    synced: float  # the new master has every write from before this
-    promoted: float  # it granted nothing before this
-    left: float  # the old master was dead by this, or clients had to have left it
-    old_master_lives: bool = False
+    cause: str
+    names: frozenset[str]
+    ports: tuple[int, ...]  # of the servers that had those names
+    began: float
+    ended: float
 
 
 @dataclass(frozen=True)
@@ -88,10 +95,18 @@ class History:
     def __init__(self):
         self.holds = []
         self.faults = []
-        self.failovers = []
+        self.wipes = []
+        self.stalls = defaultdict(list)  # by worker, when its loop stood still; None is the driver, with the proxies
+        self.cut_off = defaultdict(list)  # by worker and server's port, when a link between them was broken or slowed
+        self.deaf = False  # a Redis 6 Cluster can't count listeners
+        self.epoch = time.time() - time.monotonic()
         self.troubles = []
         self.counts = Counter()
         self.served = {}  # by name and by worker: the latest time at which a valid hold was asked for
+
+    def given(self, hold, name):
+        """When Redis granted it, which a fence tells, since the servers run on this machine's clock."""
+        return min(max(hold.fences[name] / 1e6 - self.epoch, hold.asked), hold.granted)
 
 
 class Reader:
@@ -122,13 +137,15 @@ class Reader:
                     for party in (self._worker, *hold.fences):
                         history.served[party] = max(hold.asked, history.served.get(party, -inf))
             case "renewal", serial, deadline:
+                self.holds[serial].renewed |= deadline > self.holds[serial].deadline + 0.1
                 self.holds[serial].deadline = max(deadline, self.holds[serial].deadline)
-                self.holds[serial].renewed = True
             case "reentry", serial, fences, deadline:
                 self.holds[serial].deadline = max(deadline, self.holds[serial].deadline)
                 self.holds[serial].nested_fences.append(fences)
-            case "release", serial, at:
-                self.holds[serial].released = at
+            case "left", serial, at:
+                self.holds[serial].left = at
+            case "stall", began, ended:
+                history.stalls[self._worker].append((began, ended))
             case "loss", serial, at:
                 self.holds[serial].lost = at
             case ["finished"]:

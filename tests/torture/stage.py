@@ -6,14 +6,16 @@ import os
 import signal
 import tempfile
 import threading
+from math import inf
 from pathlib import Path
+from time import monotonic
 
 import redis
 
 from ..support.proxy import Proxy
 from ..support.topologies import Group, role
 from . import worker as program
-from .deployments import DEPLOYMENTS, Independent
+from .deployments import AOF, DEPLOYMENTS, Independent
 from .plan import REDLOCK_SERVERS, WORKERS
 from .records import Reader, Remains
 
@@ -36,15 +38,29 @@ class Stage(Group):
         if self.plan.topology == "redlock":
             self.nodes, self.redlock_servers = [], self.deployment.nodes
         elif "redlock" in self.plan.kinds:
-            self.redlock_servers = self.enter_context(Independent(REDLOCK_SERVERS)).nodes
+            self.redlock_servers = self.enter_context(Independent(REDLOCK_SERVERS, *AOF)).nodes
         self.sentinels = self.deployment.sentinels if self.plan.topology == "sentinel" else []
         self.servers = self.nodes + self.redlock_servers
+        version = self.servers[0].admin.info("server")["redis_version"]
+        self.history.deaf = self.plan.topology == "cluster" and version.startswith("6.")
         self.workers = []
         for number in range(WORKERS):
             worker = WorkerProcess(self, number, {each: self.enter_context(Proxy(each.port)) for each in self.servers})
             worker.start()
             self.callback(worker.kill)
             self.workers.append(worker)
+
+    def servers_of(self, name):
+        return self.redlock_servers if name in self.plan.redlock_names else [self.deployment.shard_of(name)[0]]
+
+    def names_on(self, servers):
+        return [name for name in self.plan.names if any(server in servers for server in self.servers_of(name))]
+
+    def servers_to_strike(self, rng):
+        """A name's master, or some of a Redlock's servers, mostly a majority; and the names that they have."""
+        servers = self.servers_of(rng.choice(self.plan.names))
+        servers = rng.sample(servers, min(len(servers), rng.choice((1, 2, 2, 3))))
+        return servers, self.names_on(servers)
 
 
 class WorkerProcess:
@@ -93,10 +109,14 @@ class WorkerProcess:
     def kill(self):
         """End the process if it still runs, and collect all that it wrote."""
         self.signal(signal.SIGKILL)
+        killed = monotonic()
         self.process.join()
         self._orders.close()
         self.reader.catch_up()
-        if complaints := self._stderr.read_text().strip():
+        for hold in self.reader.holds.values():
+            if hold.left == inf:
+                hold.left = killed
+        if self._stage.plan.lock == "aiolock" and (complaints := self._stderr.read_text().strip()):
             self._stage.history.troubles.append(f"worker {self.number} wrote to stderr:\n{complaints}")
 
 

@@ -6,30 +6,42 @@ from math import inf
 import pytest
 
 from . import checker, faults, outages
-from .excuses import Excuses
-from .plan import Plan
-from .records import Fault, Held, History, Journal, Reader, Remains
-
-_fences = itertools.count(1)
+from .plan import TOPOLOGIES, Plan
+from .records import Fault, Held, History, Journal, Reader, Remains, Wipe
+from .windows import Windows
 
 
-def held(granted, released=inf, *, mode="exclusive", deadline=100, fence=None, asked=0, names="a", worker=0, **rest):
-    fences = dict.fromkeys(names, fence or next(_fences))
-    return Held(worker, "mutex", mode, "client:1", fences, asked, granted, deadline, released, **rest)
+def held(granted, left=inf, *, mode="exclusive", deadline=100, fence=None, asked=0, names="a", worker=0, **rest):
+    fences = dict.fromkeys(names, fence or round(granted * 1e6))
+    return Held(worker, "mutex", mode, "client:1", fences, asked, granted, deadline, left, **rest)
+
+
+def history_of(holds, *wipes, stalls=(), cut_off=(), worker=0, port=1, deaf=False):
+    history = History()
+    history.holds, history.wipes, history.epoch, history.deaf = holds, wipes, 0, deaf
+    history.stalls[worker], history.cut_off[worker, port] = stalls, cut_off
+    return history
+
+
+def wipe(at, cause="flush", names="a"):
+    return Wipe(cause, frozenset(names), (1,), at, at + 0.001)
+
+
+CALM = Windows(history_of([]))
 
 
 @pytest.mark.parametrize(
-    ("holds", "violations"),
+    ("holds", "count"),
     [
         pytest.param([held(1, 2), held(2, 3)], 0, id="one after the other"),
         pytest.param([held(2, 4), held(1, 3)], 1, id="overlapping"),
-        pytest.param([held(1, 9), held(2, 3), held(4, 5)], 2, id="two during a long one"),
+        pytest.param([held(1, 9), held(2, 3), held(4, 5)], 1, id="two meet the same body"),
         pytest.param([held(1, 3), held(2, 4, names="b")], 0, id="other names"),
         pytest.param([held(1, 3, names="ab"), held(2, 4, names="bc")], 1, id="multilocks that share a name"),
-        pytest.param([held(1, 9, deadline=2), held(3, 4)], 0, id="paused past its deadline"),
-        pytest.param([held(1, deadline=3), held(2, 4)], 1, id="killed, with time left"),
-        pytest.param([held(1, deadline=3), held(3, 4)], 0, id="killed, and expired"),
-        pytest.param([held(1, 5), held(2, 3, deadline=0)], 0, id="lost before it saw the grant"),
+        pytest.param([held(1, 9), held(2, 4), held(3, 5)], 2, id="two bodies are met"),
+        pytest.param([held(1, 3, names="ab"), held(2, 4, names="ab")], 1, id="one body on two names"),
+        pytest.param([held(1, 9, deadline=2), held(3, 4)], 1, id="paused past its deadline"),
+        pytest.param([held(1, 3, lost=1.5), held(2, 4)], 1, id="told of its loss, but not yet out"),
         pytest.param([held(at, 9, mode="read") for at in (1, 2, 3)], 0, id="readers"),
         pytest.param([held(1, 3, mode="read"), held(2, 4)], 1, id="writer during a read"),
         pytest.param([held(1, 3), held(2, 4, mode="read")], 1, id="reader during a write"),
@@ -37,8 +49,8 @@ def held(granted, released=inf, *, mode="exclusive", deadline=100, fence=None, a
         pytest.param([held(at, 9, mode="permit") for at in (1, 2, 3)], 1, id="permits over the limit"),
     ],
 )
-def test_overlaps(holds, violations):
-    assert len(list(checker.overlaps(holds, 2, Excuses()))) == violations
+def test_overlaps(holds, count):
+    assert len(checker.overlaps(history_of(holds), 2)) == count
 
 
 @pytest.mark.parametrize(
@@ -61,12 +73,35 @@ def test_overlaps(holds, violations):
     ],
 )
 def test_fences(holds, rising):
-    assert (not list(checker.fences_out_of_order(holds, Excuses()))) == rising
+    assert (not list(checker.fences_out_of_order(holds, CALM))) == rising
+
+
+@pytest.mark.parametrize(("asked", "rising"), [(0.5, True), (2.5, False)])
+def test_only_a_grant_that_was_wiped_on_its_way_may_arrive_with_a_lower_fence(asked, rising):
+    holds = [held(2, 2.1), held(3, 4, asked=asked, fence=1_000_000)]
+    windows = Windows(history_of(holds, wipe(1.5), wipe(2.7)))
+    assert (not list(checker.fences_out_of_order(holds, windows))) == rising
 
 
 @pytest.mark.parametrize(("lost", "violations"), [(inf, 0), (5, 0), (4, 1)])
 def test_a_hold_is_not_lost_before_its_deadline(lost, violations):
-    assert len(list(checker.early_losses([held(1, deadline=5, lost=lost)], Excuses()))) == violations
+    assert len(list(checker.early_losses([held(1, deadline=5, lost=lost)], CALM))) == violations
+
+
+@pytest.mark.parametrize(
+    ("struck", "violations"), [(wipe(2), 0), (wipe(0.5), 1), (wipe(4.5), 1), (wipe(2, names="b"), 1)]
+)
+def test_only_a_wipe_of_that_hold_explains_an_early_loss(struck, violations):
+    holds = [held(1, 3.9, deadline=5, lost=4)]
+    assert len(list(checker.early_losses(holds, Windows(history_of(holds, struck))))) == violations
+
+
+@pytest.mark.parametrize(
+    ("left", "stalls", "violations"), [(6, [], 0), (7, [], 1), (9, [(4, 8)], 0), (10, [(4, 8)], 1)]
+)
+def test_a_body_leaves_soon_after_its_deadline_or_after_waking(left, stalls, violations):
+    holds = [held(1, left, deadline=5)]
+    assert len(list(checker.late_leavers(holds, Windows(history_of(holds, stalls=stalls))))) == violations
 
 
 @pytest.mark.parametrize(
@@ -110,10 +145,10 @@ def test_leftovers(remains, violations):
 def test_the_verdict_includes_every_check():
     history = History()
     history.troubles = ["trouble in a worker"]
-    history.holds = [held(1, 3, fence=5), held(2, 4, fence=4, lost=4)]
+    history.holds = [held(1, 3, fence=5), held(2, 4, fence=4, lost=4), held(5, 9, deadline=6)]
     history.faults = [Fault("cut", 0, 8, 10)]
-    found = {sentence.split()[0] for sentence in checker.check(history, ["a"], 2, Excuses())}
-    assert found == {"trouble", "overlap", "fence", "early", "stall:"}
+    found = {sentence.split()[0] for sentence in checker.check(history, ["a"], 2)}
+    assert found == {"trouble", "overlap", "fence", "early", "late:", "stall:"}
 
 
 def test_a_reader_extends_a_hold_and_waits_for_whole_lines(tmp_path):
@@ -124,12 +159,12 @@ def test_a_reader_extends_a_hold_and_waits_for_whole_lines(tmp_path):
     journal.write("renewal", 1, 5)
     journal.close()
     with path.open("ab", buffering=0) as file:
-        file.write(b'["release", 1,')
+        file.write(b'["left", 1,')
         reader.catch_up()
-        assert [hold.until for hold in history.holds] == [5]
+        assert [(hold.deadline, hold.left) for hold in history.holds] == [(5, inf)]
         file.write(b" 4]\n")
         reader.catch_up()
-    assert [hold.until for hold in history.holds] == [4]
+    assert [(hold.deadline, hold.left) for hold in history.holds] == [(5, 4)]
 
 
 def test_the_seed_fixes_the_faults():
@@ -139,10 +174,10 @@ def test_the_seed_fixes_the_faults():
     assert first(1) == first(1) != first(2)
 
 
-@pytest.mark.parametrize("topology", ["sentinel", "cluster", "redlock"])
+@pytest.mark.parametrize("topology", TOPOLOGIES)
 def test_the_seed_fixes_the_outages_and_a_long_run_has_each_several_times(topology):
     def scheduled(seed):
         return [fault for fault, _ in outages.schedule(Plan(seed, "all", topology, grants=0, faults=250))]
 
     assert scheduled(1) == scheduled(1) != scheduled(2)
-    assert min(map(scheduled(1).count, outages.OUTAGES[topology])) >= 4
+    assert min(map(scheduled(1).count, (*outages.WIPES, *outages.OUTAGES[topology]))) >= 3

@@ -1,11 +1,11 @@
 """Short runs, and runs on locks that are broken on purpose."""
 
 import itertools
+import random
 
 import pytest
 
-from ..support.grid import sample
-from . import faults, outages
+from . import faults, outages, wipes
 from .__main__ import main
 from .driver import run
 from .plan import KINDS, TOPOLOGIES, Plan
@@ -20,14 +20,19 @@ def clean_run(plan):
     return result
 
 
-@pytest.mark.parametrize("topology", sample(TOPOLOGIES, "single"))
+def test_a_short_run_with_a_flush(monkeypatch):
+    monkeypatch.setattr(outages, "schedule", lambda plan: [(wipes.flush, random.Random(1))])
+    result = clean_run(Plan(seed_starting_with(faults.cancel), "all", "single", grants=1000, faults=2))
+    assert result.history.counts["loss"]
+
+
+@pytest.mark.parametrize("topology", TOPOLOGIES)
+@pytest.mark.full
 @pytest.mark.timeout(400)
 def test_every_kind_survives_every_fault(topology):
-    on_servers = outages.OUTAGES[topology]
-    result = clean_run(Plan(TOPOLOGIES.index(topology), "all", topology, grants=1000, faults=12 + len(on_servers)))
+    on_servers = (*wipes.WIPES, *outages.OUTAGES[topology])
+    result = clean_run(Plan(TOPOLOGIES.index(topology), "all", topology, grants=1000, faults=24))
     assert set(result.faults) == {fault.__name__ for fault in (*faults.WEIGHTS, *on_servers)}
-    # Restarts, migrations and a Cluster's manual failover excuse nothing.
-    assert len(result.history.failovers) == result.faults["kill_failover"] + result.faults["sentinel_failover"]
     assert any(hold.renewed for hold in result.history.holds)
     assert any(hold.nested_fences for hold in result.history.holds)
     assert result.history.counts["cancellation"]
@@ -60,14 +65,22 @@ def test_a_broken_lock_is_caught(defect, kind, violation):
     assert any(violation in found for found in violations), violations
 
 
+@pytest.mark.parametrize(
+    ("topology", "fault"),
+    [
+        *(("single", fault) for fault in (*wipes.WIPES, outages.restart_empty, outages.restart_from_snapshot)),
+        ("sentinel", outages.lagging_failover),
+        ("cluster", outages.lagging_failover),
+    ],
+)
 @pytest.mark.full
 @pytest.mark.timeout(400)
-def test_a_lock_that_stays_with_the_old_master_is_caught(monkeypatch):
-    """Its overlaps come of a failover, but last longer than the docs allow."""
-    monkeypatch.setitem(outages.OUTAGES, "sentinel", [outages.sentinel_failover])
-    plan = Plan(1, "mutex", "sentinel", grants=0, faults=3, defect="some_miss_the_failover")
-    violations = run(plan, clean_within=0).violations
-    assert any("overlap on mutex" in found for found in violations), violations
+def test_each_fault_makes_a_plain_lock_overlap(topology, fault, monkeypatch):
+    """So the faults do take keys away, and the windows don't explain everything."""
+    monkeypatch.setattr(outages, "schedule", lambda plan: [(fault, random.Random(seed)) for seed in range(5)])
+    result = run(Plan(1, "mutex", topology, grants=0, faults=5, lock="redis-py"))
+    assert not result.violations
+    assert any(overlap.window is None for overlap in result.overlaps)
 
 
 @pytest.mark.full
@@ -94,7 +107,13 @@ def test_the_command_prints_what_it_counted(capsys):
 
 @pytest.mark.parametrize(
     "arguments",
-    [["--grants", "-1"], ["--faults", "many"], ["--kind", "spinlock"], ["--kind", "mutex", "--topology", "redlock"]],
+    [
+        ["--grants", "-1"],
+        ["--faults", "many"],
+        ["--kind", "spinlock"],
+        ["--kind", "mutex", "--topology", "redlock"],
+        ["--defect", "fences_fall", "--lock", "redis-py"],
+    ],
 )
 def test_the_command_refuses_bad_arguments(arguments, capsys):
     with pytest.raises(SystemExit, match="2"):

@@ -10,6 +10,7 @@ import random
 import sys
 import traceback
 import warnings
+from functools import partial
 from time import monotonic
 
 from redis.asyncio import Redis, RedisCluster, Sentinel
@@ -20,12 +21,15 @@ import aiolock
 from ..support.servers import HOST
 from ..support.topologies import SentinelGroup
 from . import broken
-from .plan import CANCEL, FINISH, LEASE, PERMITS
-from .records import Journal
+from .plan import CANCEL, FINISH, LEASE, PERMITS, QUICK_TASKS, SLOW_TASKS
+from .records import Journal, watch_for_stalls
+from .redis_py import careful_lock
 
 # Mostly short, or every task would soon be queued behind the latest fault.
 WAITS = (0, 0.005, *[0.05] * 30, 0.5, 0.5, 5, None)
-LONG_GRANT = 20  # this grant of each process outlasts its first lease, so that the shortest run has one
+SLOW_WAITS = (0.5, 2, 5, None)
+SLOW_BODIES = (0.3, 0.4, 0.6, 0.9, 0.9, LEASE * 1.2)
+CLEAN_UPS = (0, 0.05, 0.2)  # how long a slow body takes to leave once it is interrupted
 EXPECTED_WARNINGS = ("lock %r was lost", "release failed")
 
 
@@ -41,8 +45,10 @@ class Worker:
 
     async def run(self):
         asyncio.get_running_loop().add_reader(self._orders, self._obey)
-        tasks = range(self._plan.tasks)
-        await asyncio.gather(*(self._take_turns(random.Random(f"{self._seed} {task}")) for task in tasks))
+        watcher = asyncio.create_task(watch_for_stalls(partial(self._journal.write, "stall")))
+        tasks = enumerate([False] * QUICK_TASKS + [True] * SLOW_TASKS)
+        await asyncio.gather(*(self._take_turns(random.Random(f"{self._seed} {task}"), slow) for task, slow in tasks))
+        watcher.cancel()
         self._journal.write("finished")
         await self._dismissed.wait()  # exiting would clear away any subscription that was left
 
@@ -59,9 +65,9 @@ class Worker:
             asyncio.get_running_loop().remove_reader(self._orders)
             self._dismissed.set()
 
-    async def _take_turns(self, rng):
+    async def _take_turns(self, rng, slow):
         while not self._finishing:
-            turn = asyncio.create_task(self._turn(random.Random(rng.random())))
+            turn = asyncio.create_task(self._turn(random.Random(rng.random()), slow))
             self._turns[turn] = False
             await asyncio.wait([turn])
             cancelled = self._turns.pop(turn)
@@ -72,17 +78,18 @@ class Worker:
             elif turn.exception():
                 traceback.print_exception(turn.exception())
 
-    async def _turn(self, rng):
-        kind, mode, lock, nested = self._choose(rng)
+    async def _turn(self, rng, slow):
+        body = random.Random(rng.random())  # the same for either lock
+        kind, mode, lock, nested = self._choose(rng, slow)
         asked, serial = monotonic(), None
         try:
             async with lock as hold:
                 serial, granted = next(self._serials), monotonic()
                 self._journal.write("grant", serial, kind, mode, hold.owner, hold.fences, asked, granted, claim(hold))
                 try:
-                    await self._work(rng, serial, hold, nested)
+                    await self._work(body, serial, hold, nested, slow)
                 finally:
-                    self._journal.write("release", serial, monotonic())
+                    self._journal.write("left", serial, monotonic())
         except aiolock.LockTimeoutError:
             if serial is not None:
                 raise  # re-entry never waits
@@ -94,11 +101,16 @@ class Worker:
             self._journal.write("unavailable")
             await asyncio.sleep(0.05)
 
-    def _choose(self, rng):
+    def _choose(self, rng, slow):
         """The kind, the mode, a lock, and a lock that re-enters it."""
-        kind = rng.choice(self._plan.kinds)
-        name = rng.choice(self._plan.names_of(kind))
-        options = {"lease": LEASE, "wait": rng.choice(WAITS)}
+        kind, wait = rng.choice(self._plan.kinds), rng.choice(SLOW_WAITS if slow else WAITS)
+        knocks = not slow and rng.random() < 0.1  # so that a slow name whose key has gone soon has a newcomer
+        names = self._plan.names_of(kind, slow or knocks)
+        name, options = rng.choice(names), {"lease": LEASE, "wait": 0 if knocks else wait}
+        if self._plan.lock == "redis-py":  # it has only a mutex on one server
+            voters = self._redlock_clients
+            client = voters[names.index(name) % len(voters)] if kind == "redlock" else self._client
+            return "mutex", "exclusive", careful_lock(client, name, options["wait"]), None
         if kind == "semaphore":
             return kind, "permit", aiolock.AsyncRedisSemaphore(self._client, name, PERMITS, **options), None
         if kind == "rwlock":
@@ -109,30 +121,30 @@ class Worker:
         if kind == "redlock":
             lock = aiolock.AsyncRedlock(self._redlock_clients, name, **options)
         elif kind == "multilock" and rng.random() < 0.7:  # else a plain lock, which it must exclude
-            lock = aiolock.AsyncRedisMultiLock(
-                self._client, rng.sample(self._plan.names_of(kind), rng.choice((2, 2, 3))), **options
-            )
+            lock = aiolock.AsyncRedisMultiLock(self._client, rng.sample(names, rng.choice((2, 2, 3))), **options)
         else:
             lock = aiolock.AsyncRedisLock(self._client, name, **options)
         return kind, "exclusive", lock, lock
 
-    async def _work(self, rng, serial, hold, nested):
-        if nested and rng.random() < 0.1:
+    async def _work(self, rng, serial, hold, nested, slow):
+        if rng.random() < 0.1 and nested:
             async with nested as inner:
                 self._journal.write("reentry", serial, inner.fences, claim(inner))
                 await asyncio.sleep(0)
-        if serial == LONG_GRANT:
-            await self._stay(serial, hold, LEASE * 1.3)
-        elif rng.random() < 0.001:
-            await self._stay(serial, hold, LEASE * 0.5)
-        else:
-            await asyncio.sleep(rng.choice((0, 0.001)))
+        if not slow:
+            await asyncio.sleep(rng.choice((0, 0.001, 0.005)))
+            return
+        try:
+            await self._stay(serial, hold, rng.choice(SLOW_BODIES))
+        except asyncio.CancelledError:
+            await self._stay(serial, hold, rng.choice(CLEAN_UPS))
+            raise
 
     async def _stay(self, serial, hold, seconds):
-        end, deadline = monotonic() + seconds, claim(hold)
+        end, deadline = monotonic() + seconds, 0.0
         while monotonic() < end:
-            await asyncio.sleep(0.01)
-            if (latest := claim(hold)) > deadline + LEASE / 10:
+            await asyncio.sleep(0.025)
+            if (latest := claim(hold)) > deadline + 0.01:
                 deadline = latest
                 self._journal.write("renewal", serial, deadline)
 
@@ -179,7 +191,8 @@ async def work(plan, seed, journal, orders, routes, redlock_routes, sentinel_por
 def main(stderr, plan, **settings):
     with open(stderr, "wb") as file:
         os.dup2(file.fileno(), 2)
-    warnings.simplefilter("error")
+    if plan.lock == "aiolock":
+        warnings.simplefilter("error")
     logging.getLogger("aiolock").addFilter(lambda record: not record.msg.startswith(EXPECTED_WARNINGS))
     if plan.defect:
         broken.DEFECTS[plan.defect]()
