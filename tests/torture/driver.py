@@ -11,7 +11,7 @@ import redis
 import aiolock
 
 from . import checker, faults, outages
-from .plan import FINISH, PERMITS
+from .plan import FINISH, HURRY, PERMITS
 from .records import Fault, History, watch_for_stalls
 from .stage import Stage, remains_on
 
@@ -109,7 +109,7 @@ class Driver:
 
     async def _torment_servers(self):
         """One fault at a time, with the servers whole again before the next."""
-        await self._until_served(self._plan.parties, -inf)
+        await self._until_served(self._plan.quick_parties, -inf)
         for fault, rng in self._outages:
             await self._until_share_done(self._outages_done / len(self._outages))
             began = monotonic()
@@ -134,6 +134,8 @@ class Driver:
     async def _settle(self):
         """Go on without faults until every queue has turned over, since a failed connection may leave an orphan."""
         everybody = self._plan.parties
+        for worker in self._workers:
+            worker.order(HURRY)
         await self._until_served(everybody, monotonic())
         for worker in self._workers:
             for proxy in worker.proxies.values():

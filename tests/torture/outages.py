@@ -150,8 +150,8 @@ def _remove_aof(server):
 
 
 def _bring_back(stage, old, new):
-    """The old master stays down until every worker and busy name is served without it."""
-    since, parties = monotonic(), [party for party in stage.plan.parties if party not in stage.plan.slow_names]
+    """The old master stays down until every worker and quick name is served without it."""
+    since, parties = monotonic(), stage.plan.quick_parties
     while not all(stage.history.served.get(party, -inf) > since for party in parties):
         if stage.stopping.wait(0.02):  # the driver judges a stall
             break

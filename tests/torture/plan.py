@@ -18,7 +18,7 @@ PERMITS = 2
 REDLOCK_SERVERS = 3
 
 # The driver's orders, a byte each on a pipe. The pipe's end makes a worker exit.
-CANCEL, FINISH = b"c", b"f"
+CANCEL, HURRY, FINISH = b"c", b"h", b"f"
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,10 @@ class Plan:
     def parties(self):
         """All that must be served: the names, and the workers by number."""
         return [*self.names, *range(WORKERS)]
+
+    @property
+    def quick_parties(self):
+        return [party for party in self.parties if party not in self.slow_names]
 
     @cached_property
     def names(self):

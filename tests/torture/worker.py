@@ -21,7 +21,7 @@ import aiolock
 from ..support.servers import HOST
 from ..support.topologies import SentinelGroup
 from . import broken
-from .plan import CANCEL, FINISH, LEASE, PERMITS, QUICK_TASKS, SLOW_TASKS
+from .plan import CANCEL, FINISH, HURRY, LEASE, PERMITS, QUICK_TASKS, SLOW_TASKS
 from .records import Journal, watch_for_stalls
 from .redis_py import careful_lock
 
@@ -40,7 +40,7 @@ class Worker:
         self._serials = itertools.count(1)
         self._turns = {}  # each running turn, and whether it has been cancelled
         self._victims = random.Random(seed)
-        self._finishing = False
+        self._hurrying = self._finishing = False
         self._dismissed = asyncio.Event()
 
     async def run(self):
@@ -57,6 +57,8 @@ class Worker:
         if order == CANCEL and self._turns:
             turn = self._victims.choice(list(self._turns))
             self._turns[turn] |= turn.cancel()
+        elif order == HURRY:
+            self._hurrying = True
         elif order == FINISH:
             self._finishing = True
         elif not order:
@@ -142,7 +144,7 @@ class Worker:
 
     async def _stay(self, serial, hold, seconds):
         end, deadline = monotonic() + seconds, 0.0
-        while monotonic() < end:
+        while monotonic() < end and not self._hurrying:
             await asyncio.sleep(0.025)
             if (latest := claim(hold)) > deadline + 0.01:
                 deadline = latest
