@@ -192,7 +192,7 @@ class SentinelMaster(SingleServer):
         # Epochs only fall when the Sentinels were set up anew.
         if known is None or opinion[:2] >= known[:2] or (self._unreachable and by_majority):
             self._known = opinion
-            self.witness.master = Naming(opinion.epoch, opinion.named)
+            self.witness.master = Naming(opinion.epoch, opinion.settled, opinion.named)
             self.witness.replicas = max(self.witness.replicas, opinion.replicas)
             if known is not None and opinion.master != known.master:
                 self._unreachable = False

@@ -32,6 +32,7 @@ class Naming(NamedTuple):
     """A master, as a Sentinel gives it."""
 
     epoch: int
+    settled: bool  # the leader of a failover gives the new epoch with the old address until it has finished
     address: tuple[str, int]
 
 
@@ -53,9 +54,11 @@ class _Report(NamedTuple):
 
     def verdict(self, ours: Naming) -> _Verdict:
         if self.master.address != ours.address:
-            return _Verdict.OBJECTS if self.master.epoch > ours.epoch else _Verdict.ABSTAINS
-        if "failover_in_progress" in self.flags or "o_down" in self.flags:
+            return _Verdict.OBJECTS if self.master[:2] > ours[:2] else _Verdict.ABSTAINS
+        if not self.master.settled or "o_down" in self.flags:
             return _Verdict.OBJECTS
+        if not ours.settled and self.master.epoch < ours.epoch:  # it has yet to hear of the promotion
+            return _Verdict.ABSTAINS
         return _Verdict.AGREES if self.quorate and _UNWELL.isdisjoint(self.flags) else _Verdict.ABSTAINS
 
 
@@ -71,8 +74,11 @@ def _read(service: str, masters: Reply, peers: Reply) -> _Report:
     if not isinstance(peers, Exception):
         reached = 1 + sum(_UNWELL.isdisjoint(_fields(peer)["flags"].split(",")) for peer in peers)
         quorate = reached >= int(state.get("quorum", 1)) and reached > (1 + len(peers)) / 2
-    master = Naming(int(state.get("config-epoch", 0)), (state["ip"], int(state["port"])))
-    return _Report(master, state["flags"].split(","), int(state.get("num-slaves", 0)), quorate)
+    flags = state["flags"].split(",")
+    master = Naming(
+        int(state.get("config-epoch", 0)), "failover_in_progress" not in flags, (state["ip"], int(state["port"]))
+    )
+    return _Report(master, flags, int(state.get("num-slaves", 0)), quorate)
 
 
 class _Sentinel:
@@ -135,7 +141,7 @@ class SentinelWitness:
     def __init__(
         self, background: Background, servers: list[SingleServer], service: str, on_objection: Callable[[int], object]
     ) -> None:
-        self.master = Naming(0, ("", 0))  # the one that connections go to
+        self.master = Naming(0, True, ("", 0))  # the one that connections go to
         self.replicas = 0  # how many it should have, by its own account or the Sentinels'
         self._background = background
         self._sentinels = [_Sentinel(background, server, service) for server in servers]

@@ -7,6 +7,7 @@ import pytest
 
 from aiolock import AsyncRedisLock, LockLostError, LockUnavailableError
 from aiolock._net.sentinel import SentinelMaster
+from aiolock._net.witness import Naming, _Report
 
 from ..support.topologies import SentinelGroup, cut_off, role
 from ..support.waiting import until, use
@@ -26,6 +27,31 @@ def deaf(monkeypatch):
     """The client stays with its master, like one that has yet to hear the announcement."""
     adopt = SentinelMaster._adopt
     monkeypatch.setattr(SentinelMaster, "_adopt", lambda self, *args, **kw: self._known or adopt(self, *args, **kw))
+
+
+BEFORE, BEGUN = Naming(0, True, ("old", 1)), Naming(0, False, ("old", 1))
+PROMOTED, FINISHED = Naming(1, False, ("old", 1)), Naming(1, True, ("new", 1))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "verdict"),
+    [
+        (BEFORE, BEFORE, "AGREES"),
+        (BEFORE, BEGUN, "OBJECTS"),
+        (BEFORE, PROMOTED, "OBJECTS"),
+        (BEFORE, FINISHED, "OBJECTS"),
+        (BEGUN, BEFORE, "AGREES"),  # the failover was called off
+        (PROMOTED, BEFORE, "ABSTAINS"),
+        (PROMOTED, PROMOTED, "OBJECTS"),
+        (PROMOTED, FINISHED, "OBJECTS"),
+        (FINISHED, BEFORE, "ABSTAINS"),
+        (FINISHED, PROMOTED, "ABSTAINS"),
+        (FINISHED, FINISHED, "AGREES"),
+        (FINISHED, FINISHED._replace(epoch=0), "AGREES"),  # the Sentinels were set up anew
+    ],
+)
+def test_what_a_sentinel_at_one_stage_of_a_failover_tells_a_client_at_another(ours, theirs, verdict):
+    assert _Report(theirs, ["master"], 1, quorate=True).verdict(ours).name == verdict
 
 
 @pytest.mark.full
