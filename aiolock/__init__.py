@@ -31,7 +31,7 @@ from ._base.errors import (
 )
 from ._base.info import Holder, LockInfo
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AsyncBaseLock",
     "AsyncRedisLock",
