@@ -25,7 +25,8 @@ def test_a_small_run_prints_its_table_and_verdicts():
     assert (run.returncode, run.stderr) == (0, "")
     rows = [line.strip("| ").split(" | ") for line in run.stdout.splitlines() if line.startswith("| ")]
     commands = {row[0]: row[rows[0].index("commands a cycle")] for row in rows[1:]}
-    assert commands == {"aiolock": "2.00", "redis-py": "2.00", "floor (aiolock's scripts)": "2.00"}
+    assert 2 <= float(commands.pop("aiolock")) < 2.05  # it also asks for INFO once a second
+    assert commands == {"redis-py": "2.00", "floor (aiolock's scripts)": "2.00"}
     assert "Rate, against the best peer (redis-py): " in run.stdout
     assert "Commands a cycle: 2.00; target at most 2: **met**" in run.stdout
 

@@ -148,7 +148,7 @@ async def test_one_lock_object_does_not_collect_its_holds(client):
 async def test_used_names_leave_only_short_lived_keys_in_redis(server, client, rival, quick_sweeps):
     async with AsyncRedisLock(rival, "busy", lease=LONG):  # keeps the subscriber's connection open
         await asyncio.gather(*(use_in_every_way(client, rival, f"job:{number}") for number in range(20)))
-        await until(lambda: server.admin.pubsub_channels() == [])
+        await until(lambda: server.admin.pubsub_channels("job*") == [])
     keys = server.admin.keys("job:*")
     assert len(keys) == 20  # the last fence of each
     assert all(0 < server.admin.pttl(key) <= 61_000 for key in keys)

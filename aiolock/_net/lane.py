@@ -92,7 +92,8 @@ class Lane:
             self.info_due = asked + ASK_EVERY_IN_FLUX
         else:
             self.info_due = asked + ASK_EVERY
-        self.replication.informed(info, memory.health if usable else None, asked, self.info_due + ROUND_TRIP)
+        good_until = self.info_due + ROUND_TRIP + min(now - asked, ASK_EVERY)  # or a slow link would ask for each write
+        self.replication.informed(info, memory.health if usable else None, asked, good_until)
         if not self.connection.closed:
             self._gate.open_at(memory.runs.ready_at)
         if info.refusal is not None:  # last, since the application's log handlers may raise

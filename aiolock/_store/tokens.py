@@ -104,6 +104,7 @@ def release(session: Session, name: str, token: bytes) -> Future[Confirmation]:
 def _run(session: Session, name: str, token: bytes, action: tuple[Word, ...], limit: float) -> _ByToken:
     keys = (name.encode(session.encoding),)
     request = _ByToken(session.router, name, TOKEN, keys, (_digest(token), *action), limit)
+    request.replicated = action[0] != "find"
     session.router.submit(request)
     return request
 

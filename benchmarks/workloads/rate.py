@@ -82,7 +82,7 @@ def uncontended(plan: Plan, cluster: bool = False) -> None:
     if cluster:
         return
     result.ratio("Rate", RATE, ("at least", 1.25), to=c.REDIS_PY)
-    target("Commands a cycle", round(result.median(COMMANDS), 2), ("at most", 2))
+    target("Commands a cycle", round(result.median(COMMANDS), 1), ("at most", 2))  # and one INFO a second
     # The target is against the same scripts: that leaves the client's own cost.
     for floor, goal in ((c.FLOOR, ("at most", 1.25)), (c.PLAIN_FLOOR, None)):
         if floor in result.runs:

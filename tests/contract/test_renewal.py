@@ -42,7 +42,7 @@ async def test_renewal_stops_at_release(rig):
     await rig.until_clean()
     before = rig.scripts_run()
     await asyncio.sleep(0.45)
-    assert rig.scripts_run() == before
+    assert rig.scripts_run() <= before  # a Sentinel's INFO can lower the count
 
 
 async def test_a_flushed_script_cache_and_lost_connections_go_unnoticed(rig, warnings_logged):

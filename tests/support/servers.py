@@ -59,6 +59,8 @@ class Server:
         self.folder = Path(tempfile.mkdtemp(prefix="aiolock-"))
         settings = {"decode_responses": True, "protocol": 2, "socket_timeout": 20, "retry": Retry(NoBackoff(), 1)}
         self.admin = redis.Redis(HOST, self.port, **settings, **(tls.client_settings() if tls else {}))
+        self._parse_info = self.admin.response_callbacks["INFO"]
+        self.admin.set_response_callback("INFO", self._count_info)
         listening = tls.server_config(self.port) if tls else [f"port {self.port}"]
         lines = [*listening, f"bind {HOST}", f'dir "{self.folder}"', "logfile log", *config]
         if not sentinel:
@@ -81,6 +83,7 @@ class Server:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def start(self):
+        self._admin_infos = 0
         self.process = subprocess.Popen(self._command, stdin=subprocess.DEVNULL)
         wait_until(self._answers)
 
@@ -101,8 +104,14 @@ class Server:
         return redis.asyncio.Redis(host=HOST, port=self.port, **settings)
 
     def scripts_run(self):
-        stats = self.admin.info("commandstats")
-        return sum(stats.get(f"cmdstat_{command}", {}).get("calls", 0) for command in ("eval", "evalsha"))
+        """But for those that ask about the server itself, which call INFO twice. That assumes no Sentinel."""
+        ours, stats = self._admin_infos, self.admin.info("commandstats")
+        calls = {name: stats.get(f"cmdstat_{name}", {}).get("calls", 0) for name in ("eval", "evalsha", "info")}
+        return calls["eval"] + calls["evalsha"] - max(0, calls["info"] - ours) // 2
+
+    def _count_info(self, reply, **options):
+        self._admin_infos += 1
+        return self._parse_info(reply, **options)
 
     def _answers(self):
         assert self.process.poll() is None, (self.folder / "log").read_text()
