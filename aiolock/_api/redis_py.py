@@ -1,7 +1,6 @@
 """What redis-py's Lock means by its arguments, results and errors, for both classes of aiolock.compat."""
 
 import contextlib
-import logging
 import threading
 from collections.abc import Iterator
 from math import inf
@@ -10,12 +9,11 @@ from typing import Any, Literal
 
 from .._base import clock
 from .._base.errors import LockConflictError, LockUnavailableError
+from .._base.log import log
 from .._base.options import SHORTEST_LEASE, Options
 from .._net.libraries import Client
 from .clients import errors_of
 from .token_mutex import Caller, Grant, TokenMutex
-
-log = logging.getLogger("aiolock")
 
 Name = str | bytes | memoryview
 Token = str | bytes

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import logging
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._base import clock
 from .._base.errors import LockError, LockLostError, LockNotHeldError, LockUnavailableError, named
+from .._base.log import log
 from .._base.modes import Mode
 from .._base.options import Options
 from .claim import Claim, Confirmation, Granted
@@ -22,8 +22,6 @@ from .overdue import Overdue
 from .owner import Departed, Owner
 from .runtime import Runtime
 from .scope import Scope
-
-log = logging.getLogger("aiolock")
 
 T = TypeVar("T")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from asyncio import Future
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +11,7 @@ from typing import Any, Protocol
 
 from .._base import clock
 from .._base.errors import LockError, LockLostError, LockUnavailableError, named
+from .._base.log import log
 from .._base.modes import Mode
 from .._base.telemetry import labels_of, telemetry
 from .claim import Claim, Confirmation, Granted
@@ -21,8 +21,6 @@ from .lease import RETRY_AFTER, Lease, Loss, Upkeep
 from .owner import Owner
 from .scope import Scope
 from .watchdog import Watchdog
-
-log = logging.getLogger("aiolock")
 
 WATCH_AFTER = 0.22  # so that a hold is audible by the age of 0.25 s; a shorter one pays nothing for that
 

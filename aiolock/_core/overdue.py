@@ -1,15 +1,13 @@
 """The warning about a hold that lasts too long."""
 
 import asyncio
-import logging
 import traceback
 from contextvars import Context
 from typing import Protocol
 
 from .._base import clock
+from .._base.log import log
 from .owner import Owner
-
-log = logging.getLogger("aiolock")
 
 
 class Held(Protocol):

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import os
 from collections import deque
 from collections.abc import AsyncGenerator
@@ -12,14 +11,13 @@ from weakref import WeakKeyDictionary
 
 from .._base import clock
 from .._base.background import Background
+from .._base.log import log
 from .claim import Key
 from .cleanup import GRACE
 from .line import Line
 from .roster import Roster
 from .turnstile import Turnstile
 from .watchdog import Watchdog
-
-log = logging.getLogger("aiolock")
 
 SWEEP_EVERY = 1.0
 IDLE_SWEEPS = 5  # an unused session closes after this many

@@ -6,7 +6,6 @@ again from the server that last answered it.
 
 from __future__ import annotations
 
-import logging
 from typing import Protocol
 
 from redis.crc import key_slot
@@ -14,13 +13,12 @@ from redis.crc import key_slot
 from .._base import clock
 from .._base.background import Background
 from .._base.errors import without_echo
+from .._base.log import log
 from .connection import Command, Connection, State
 from .link import ClosedByUs, Reply
 from .pacing import backoff
 from .refusals import Remedy, remedy_for
 from .topology import Address, Topology
-
-log = logging.getLogger("aiolock")
 
 PING_AFTER_SWEEPS = 20
 LONGEST_PAUSE = 10.0  # after connections that confirmed no subscription
