@@ -26,6 +26,10 @@ def overstates_its_deadline():
     Lease.safe_until = staticmethod(lambda sent, ttl: sent + ttl * 3)
 
 
+def never_listens():
+    ServerClaim.watch = ServerClaim.linger = lambda *_: None
+
+
 def fences_fall():
     fences = aiolock.Hold.fences.fget
     aiolock.Hold.fences = property(lambda hold: {name: 2**53 - fence for name, fence in fences(hold).items()})
@@ -87,6 +91,7 @@ DEFECTS = {
     for defect in (
         trusts_its_hold_past_the_lease,
         overstates_its_deadline,
+        never_listens,
         fences_fall,
         admits_one_too_many,
         some_miss_the_failover,

@@ -51,7 +51,6 @@ def seed_starting_with(fault):
 @pytest.mark.parametrize(
     ("defect", "kind", "violation"),
     [
-        ("trusts_its_hold_past_the_lease", "mutex", "overlap on mutex"),
         ("admits_one_too_many", "semaphore", "overlap on semaphore"),
         ("swallows_cancellation", "mutex", "a cancellation was swallowed"),
         ("raises_its_own_error", "mutex", "KeyError"),
@@ -63,6 +62,17 @@ def test_a_broken_lock_is_caught(defect, kind, violation):
     plan = Plan(seed_starting_with(faults.cancel), kind, "single", grants=300, faults=1, defect=defect)
     violations = run(plan, clean_within=0).violations
     assert any(violation in found for found in violations), violations
+
+
+@pytest.mark.parametrize(
+    ("defect", "fault"),
+    [("trusts_its_hold_past_the_lease", lambda stage, rng: None), ("never_listens", wipes.flush)],
+)
+@pytest.mark.full
+def test_a_lock_that_fails_its_long_holds_is_caught(defect, fault, monkeypatch):
+    monkeypatch.setattr(outages, "schedule", lambda plan: [(fault, random.Random(seed)) for seed in range(8)])
+    violations = run(Plan(1, "mutex", "single", grants=0, faults=8, defect=defect), clean_within=0).violations
+    assert any("overlap on slow-mutex" in found for found in violations), violations
 
 
 @pytest.mark.parametrize(
