@@ -4,13 +4,15 @@ import asyncio
 import contextlib
 
 import pytest
+import redis
 from fakeredis import FakeAsyncRedis, FakeServer
 
 from aiolock import AsyncRedisLock, AsyncRedisSemaphore, AsyncRedlock, LockLostError
 from aiolock.compat import AsyncLock
 
 from .core.tools import timed
-from .simulator import Process, Server, simulated
+from .simulator import Process, Replica, Server, simulated
+from .support.topologies import ClusterGroup
 from .support.waiting import now, until, until_waiting, use
 
 HELD = "job{job}:aiolock:queue:held:0"
@@ -68,8 +70,9 @@ async def test_a_flush_between_tests_costs_nothing_or_a_moment_after_contention(
     assert took < 0.06 and not hold.lost
 
 
+@pytest.mark.parametrize("min_hold", [None, 0.5])
 @simulated
-async def test_a_frozen_holder_delays_its_successors_once(world, server, client):
+async def test_a_frozen_holder_delays_its_successors_once(world, server, client, min_hold):
     holder = holding_elsewhere(world, server, lease=1)
     await audible(server)
     expiry = now() + server.admin.pttl("job") / 1000
@@ -78,7 +81,7 @@ async def test_a_frozen_holder_delays_its_successors_once(world, server, client)
         assert now() - expiry == pytest.approx(0.75, abs=0.02)
         for _ in range(3):
             await asyncio.sleep(1)
-            assert (await timed(use(AsyncRedisLock(client, "job"))))[0] < 0.005
+            assert (await timed(use(AsyncRedisLock(client, "job", min_hold=min_hold))))[0] < 0.005
 
 
 @simulated
@@ -210,3 +213,80 @@ async def test_nobody_waits_for_a_hold_whose_time_is_over(client, rival, end):
     if end == "detached":
         await hold.detach(0.5)
     assert (await waiter)[0] < 1.01
+
+
+@simulated
+async def test_holders_that_came_after_a_force_release_get_their_own_time_to_answer(server, client, rival):
+    await AsyncRedisSemaphore(client, "job", 2).acquire()
+    await AsyncRedisSemaphore(rival, "job", 2).force_release()
+    hold = await AsyncRedisSemaphore(client, "job", 2).acquire()
+    await asyncio.sleep(1)
+    server.admin.delete("job")
+    assert await AsyncRedisSemaphore(rival, "job", 2).try_acquire() is None
+    assert hold.lost
+
+
+@simulated
+async def test_a_record_never_overtakes_the_release_of_a_lock_with_its_own_connection(server, proxy, flaky, rival):
+    Replica(server)
+    await asyncio.sleep(2)
+    proxy.jitter = 0.0002
+    for _ in range(20):
+        async with asyncio.TaskGroup() as tasks:
+            with pytest.raises(LockLostError):
+                async with AsyncRedisLock(flaky, "job", replicas=1):
+                    await asyncio.sleep(0.5)
+                    server.admin.delete("job")
+                    successor = tasks.create_task(timed(use(AsyncRedisLock(rival, "job"))))
+                    await asyncio.sleep(100)
+        assert successor.result()[0] < 0.1
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@simulated
+async def test_a_holder_is_soon_back_behind_a_proxy_that_hangs_up_while_redis_is_down(server, proxy, real_hold_back):
+    no_handshake = {"lib_name": None, "lib_version": None, "protocol": 2}
+    hold = await AsyncRedisLock(proxy.client(**no_handshake), "job").acquire()
+    await asyncio.sleep(1)
+    proxy.refusing = True
+    proxy.cut()
+    await asyncio.sleep(5)
+    server.kill()
+    server.start()
+    proxy.refusing = False
+    assert await AsyncRedisLock(server.client(), "job").try_acquire() is None
+    assert hold.lost
+
+
+@simulated
+async def test_inside_a_lost_permits_block_asking_for_another_is_an_error_and_lets_nobody_in(server, client, rival):
+    semaphore = AsyncRedisSemaphore(client, "job", 1, cancel_on_loss=False)
+    with pytest.raises(LockLostError):
+        async with semaphore:
+            waiter = asyncio.create_task(use(AsyncRedisSemaphore(rival, "job", 1)))
+            await asyncio.sleep(0.5)
+            server.admin.delete("job")
+            took, error = await timed(semaphore.acquire())
+            await asyncio.sleep(2)
+            assert (took < 0.1, type(error), waiter.done()) == (True, LockLostError, False)
+    await waiter
+
+
+@pytest.mark.full
+async def test_a_holder_listens_at_the_new_master_after_a_clusters_manual_failover():
+    with ClusterGroup(replicas=True) as group:
+        async with group.client() as client, group.client() as rival:
+            name = group.name_on(old := group.masters[0])
+            hold = await AsyncRedisLock(client, name, lease=6).acquire()
+            await until(lambda: held_channels(old))
+            new = await asyncio.to_thread(group.fail_over, old)
+            await until(lambda: held_channels(new), 15)
+            new.admin.delete(name)
+            assert await AsyncRedisLock(rival, name).try_acquire() is None
+            assert hold.lost
+
+
+def held_channels(server):
+    with contextlib.suppress(redis.ResponseError):  # Redis 6.2 has no sharded channels
+        return server.admin.execute_command("PUBSUB", "SHARDCHANNELS", "*:held:*")
+    return server.admin.pubsub_channels("*:held:*")

@@ -35,21 +35,20 @@ def run(target: Target, name: str, words: list[str], grace: float, **options: An
 async def _run(target: Target, name: str, title: str, command: GuardedCommand, options: dict[str, Any]) -> int:
     signals = receive_signals()
     async with target.connect() as client:
-        lock = lock_named(client, name, **options)
+        lock = lock_named(client, name, cancel_on_loss=False, **options)
         program.check(title)
         hold = await _acquire(lock, signals)
         if isinstance(hold, Received):
             return SIGNALLED + hold.number
-        status = await _supervise(command, hold, signals)
+        with contextlib.suppress(LockLostError):  # the lock has logged why
+            async with hold:  # so that after a loss, others wait until the command has ended
+                status = await _supervise(command, hold, signals)
         if command.errno is not None:
             with contextlib.suppress(LockError):
-                await hold.release()
                 await lock.force_release(owner=hold.owner)  # min_hold is for a job that ran
             status = NOT_FOUND if command.errno == errno.ENOENT else CANNOT_RUN
             raise Failure(f"cannot run {title!r}: {os.strerror(command.errno)}", status)
-        try:
-            await hold.release()
-        except LockLostError:  # the lock has logged why
+        if hold.lost:
             return LOST
         if command.overdue:
             raise Failure("the command was stopped: aiolock was suspended or hung until its lease nearly ran out", LOST)

@@ -101,6 +101,8 @@ class Acquisition:
         if busy.repeats:  # a lost hold may be in the way, and nobody waits for their own
             for keeper in tuple(self._runtime.roster.held_by(*place)):
                 keeper.ask()
+                if keeper.lingers and any(entry.scope for entry in keeper.entries) and (error := keeper.lost_error()):
+                    raise error  # the block that it is in can't leave first
         return self._try_once_more(busy) if self._last or busy.refused else self._queue(busy)
 
     def _ask(self, called: bool = False) -> Awaitable[Granted | Busy | LockError]:

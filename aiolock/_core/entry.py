@@ -202,10 +202,10 @@ class Entry:
         """Whether code may still be running in the belief that it has `name`."""
         if self.errands:
             return True
-        if (self.realm, self.owner.runner, name) in self.runtime.roster.waiting:  # it would wait for itself
-            return False
         if self.scope is not None:
             return not self.scope.skipped()
+        if (self.realm, self.owner.runner, name) in self.runtime.roster.waiting:  # it would wait for itself
+            return False
         by_hold = self.handle is not None and self.handle() is not None
         by_lock = self.lock is not None and self.lock() is not None and not self.owner.ended()
         return (by_hold or by_lock) and not self._told
@@ -220,6 +220,8 @@ class Entry:
             self._lost_event.set()
         if self.released:
             return
+        if keeper.lingers and (line := self.runtime.lines.get(keeper.claim.key)):
+            line.wake_all()  # its owner may be among them
         if self.scope is None or self.owner.ended():
             self._delist_lost()
         elif interrupt:

@@ -68,6 +68,7 @@ class Cluster(Topology):
         self._nodes.setdefault(address)
         if code_of(error) == "MOVED":
             self._slots[int(slot)] = address
+            self.moves += 1
         return address
 
     def failed(self, address: Address) -> None:

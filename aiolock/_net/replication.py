@@ -141,7 +141,7 @@ class Replication:
         if not self._writes:
             return
         if info.is_replica:
-            self._connection.close(ClosedByUs("the master has become a replica"))
+            self._connection.close(ConnectionResetError("the master has become a replica"))
             return
         writes, self._writes = self._writes, []
         self._writes += [each for each in writes if self._review(each, info, asked)]

@@ -80,7 +80,8 @@ class Subscriber:
         self._paused_until: dict[Address, float] = {}
         self._failures: dict[Address, int] = {}
         self._unsharded: set[Address] = set()  # Cluster nodes older than Redis 7
-        self._sweeps = 0
+        self._proven: set[Address] = set()  # they have served subscriptions
+        self._sweeps = self._moves = 0
         self._warned = False
         self.closed = False
 
@@ -136,6 +137,13 @@ class Subscriber:
         self._sweeps += 1
         if self._sweeps % PING_AFTER_SWEEPS == 0:
             self.ping()
+        if self._moves != self._topology.moves:  # a master that has handed over its slots keeps its subscribers
+            self._moves = self._topology.moves
+            for channel, subscription in list(self.subscriptions.items()):
+                if self.subscriptions.get(channel) and subscription.connection.address != self._topology.locate(
+                    channel
+                ):
+                    subscription.end()
 
     def disconnect(self, why: str) -> None:
         for connection in list(self._connections.values()):
@@ -182,9 +190,10 @@ class Subscriber:
         address = connection.address
         if connection.served:
             self._failures.pop(address, None)
+            self._proven.add(address)
         elif subscriptions and not isinstance(error, ClosedByUs):  # as behind a proxy without pub/sub
             failures = self._failures[address] = self._failures.get(address, 0) + 1
-            down = connection.state is State.UNREACHED and self._is_outage(error)
+            down = (connection.state is State.UNREACHED or address in self._proven) and self._is_outage(error)
             self._paused_until[address] = clock.now() + backoff(
                 failures + 4, PAUSE_WHILE_DOWN if down else LONGEST_PAUSE
             )

@@ -19,6 +19,7 @@ class Topology(ABC):
 
     is_cluster = False
     follows_late = False  # a master may take writes for a moment after it was replaced
+    moves = 0  # how often a key has turned out to have a new server
     tries = 3  # connections that a request may see fail before it fails too
 
     def __init__(self, background: Background, library: Library, settings: Settings) -> None:

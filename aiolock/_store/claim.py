@@ -160,7 +160,7 @@ class ServerClaim:
 
     def watch(self, ask: Callable[[], None]) -> None:
         if self._listener is None:
-            self._listener = HolderListener(self.session.listeners, self.keys, self.owner, ask)
+            self._listener = HolderListener(self.session.listeners, self.keys, self.owner, self._options.replicas, ask)
 
     def linger(self, deadline: float, fence: int) -> None:
         assert self._listener is not None

@@ -83,16 +83,20 @@ class HolderListener:
         "_lost",
         "_owner",
         "_record",
+        "_replicas",
         "on_released",
     )
 
     essential = False
 
-    def __init__(self, group: HolderListeners, keys: Keys, owner: str, ask: Callable[[], None]) -> None:
+    def __init__(
+        self, group: HolderListeners, keys: Keys, owner: str, replicas: int | None, ask: Callable[[], None]
+    ) -> None:
         self.on_released: Callable[[], object] | None = None  # if somebody else has released the hold
         self._group = group
         self._keys = keys
         self._owner = owner
+        self._replicas = replicas  # chooses the connection, which must be that of the release
         self._ask = ask
         self._channels = keys.queue + b":evicted", keys.queue + group.held_suffix
         self._address: Address = None
@@ -149,6 +153,7 @@ class HolderListener:
         (name, deadline, fence), router = self._lost, self._group.router
         arguments = self._owner, ceil(Lease.ttl_covering(deadline - clock.now()) * 1000), fence
         self._record = _Lingering(router, name, LINGER, (self._keys.vanished,), arguments, deadline)
+        self._record.replicas = self._replicas
         self._record.future.add_done_callback(self._answered)
         router.submit(self._record)
 

@@ -1,5 +1,6 @@
 -- Decides whether a grant must wait for a vanished holder, as vanished.lua describes.
 local verdict -- a script asks only once: {ms until the next look, the holder that has answered}
+local has_notes = false
 local passed_over = false -- it has let a grant pass listeners that are silent
 
 -- `ticket` is 0 unless the caller has waited before. `waiters` is the channel that they hear.
@@ -16,7 +17,7 @@ local function notice_flush(ticket, waiters)
 end
 
 -- The ms until the next look, while listeners may yet answer.
-local function ask_listeners(has_notes)
+local function ask_listeners()
   local asked = has_notes and noted('asked')
   local heard = listeners(held_channel(), asked and '' or '?')
   if heard > (has_notes and not noted('taken') and noted('silent') or 0) then
@@ -37,7 +38,8 @@ end
 local function judge(unaccounted)
   local last = call('zrange', vanished, '-1', '-1', 'withscores')
   local left = last[1] and (last[2] - microseconds()) / 1000 or 0
-  if left <= 0 then return unaccounted and ask_listeners(last[1]) or nil end
+  has_notes = last[1] ~= nil
+  if left <= 0 then return unaccounted and ask_listeners() or nil end
   if unaccounted then
     call('zrem', vanished, 'asked')
     redis.pcall(PUBLISH, held_channel(), '') -- has its holders check that they are still at work
@@ -53,7 +55,8 @@ end
 
 local function note_grant()
   if passed_over then note('taken', 1) end
-  passed_over = false
+  if has_notes then call('zrem', vanished, 'asked') end -- the new holder has not been asked
+  passed_over, has_notes = false, false
 end
 
 -- Whether what ends in `ms` is the moment that a force release leaves its holder.

@@ -45,14 +45,14 @@ local function end_lingering()
   end
 end
 
-local has_notes, held = call('exists', vanished) == 1, false
+local noted_before, held = call('exists', vanished) == 1, false
 if manner == 'force' then
   held = force()
 else
   held, released = remove(owner, tonumber(manner))
   if not held then dequeue(owner, mode) end
   if manner ~= 'elsewhere' then
-    if has_notes then end_lingering() end
+    if noted_before then end_lingering() end
   elseif held then
     record(owner, RELEASED, MINUTE_MS)
   end
@@ -68,7 +68,7 @@ elseif not released and found == 'nothing' and manner ~= 'quietly' then
   publish(queue, '0') -- the queue may have vanished with the hold
 end
 tidy_up()
-if has_notes and released and found == 'nothing' then call('zrem', vanished, 'taken') end
+if noted_before and released and (found == 'nothing' or tonumber(manner)) then call('zrem', vanished, 'taken') end
 if (found == 'nothing' or manner == 'force') and mode == 'mutex' and manner ~= 'quietly' and not pause then
   publish(redisson_channel(), '0')
 end
