@@ -108,7 +108,7 @@ class Transaction(AsyncCoreCommands):
             replies = await commit.future
         except asyncio.CancelledError:
             if commit.may_have_run and self._entry.lost_error():  # a plain loss would invite a second write
-                self._entry.keepers[0].restate_loss = partial(outcome_unknown, self._entry.name)
+                self._entry.keepers[0].restate_loss = partial(outcome_unknown, self._entry.name, self._claim.owner)
             raise
         if replies is None:
             if not self._entry.released:

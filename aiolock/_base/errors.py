@@ -20,7 +20,9 @@ class LockTimeoutError(LockError, TimeoutError):
 
 
 class LockLostError(LockError):
-    """The hold ended before its release. The body may have run unprotected."""
+    """The hold ended before its release. The body may have run unprotected. `owner` is the hold's, where known."""
+
+    owner: str | None = None
 
 
 class LockNotHeldError(LockError):
@@ -35,8 +37,8 @@ class LockUnavailableError(LockError):
     """Redis is unreachable, stalled or refusing. The cause is chained."""
 
 
-class LockOutcomeUnknownError(LockUnavailableError):
-    """A transaction was sent, once, and its reply was lost or unclear. It may have been applied."""
+class LockOutcomeUnknownError(LockLostError):
+    """A transaction was sent, once, and its reply was lost or unclear. It may have been applied, so don't retry."""
 
 
 class Unacknowledged(Exception):
@@ -46,6 +48,12 @@ class Unacknowledged(Exception):
 def named(kind: type[E], name: str, message: str) -> E:
     error = kind(message)
     error.name = name
+    return error
+
+
+def lost(name: str, owner: str, message: str) -> LockLostError:
+    error = named(LockLostError, name, message)
+    error.owner = owner
     return error
 
 
@@ -62,11 +70,11 @@ def unavailable(name: str, cause: BaseException) -> LockUnavailableError:
     return error
 
 
-def outcome_unknown(name: str, cause: BaseException) -> LockOutcomeUnknownError:
+def outcome_unknown(name: str, owner: str, cause: BaseException) -> LockOutcomeUnknownError:
     error = named(
         LockOutcomeUnknownError,
         name,
         f"the outcome of the transaction under lock {name!r} is unknown: sent once, it got no clear reply ({cause})",
     )
-    error.__cause__ = cause
+    error.owner, error.__cause__ = owner, cause
     return error

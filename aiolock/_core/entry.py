@@ -21,7 +21,7 @@ from .lease import Lease, Loss
 from .overdue import Overdue
 from .owner import Departed, Owner
 from .runtime import Runtime
-from .scope import Scope
+from .scope import Scope, raise_sole_loss
 
 T = TypeVar("T")
 
@@ -346,6 +346,8 @@ class Entry:
         ):
             self.leave()  # were we to wait, the outer entry's interruption could take the exception's place
         await self.let_go()
+        if isinstance(error, BaseExceptionGroup) and (scope is None or not scope.cancelled_from_outside(error)):
+            raise_sole_loss(error, {keeper.claim.owner for keeper in self.keepers}, self._verdict, self._restated)
         if self._verdict is None:
             return
         if error is None:

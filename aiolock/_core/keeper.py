@@ -9,8 +9,8 @@ from functools import partial
 from math import inf
 from typing import Any, Protocol
 
-from .._base import clock
-from .._base.errors import LockError, LockLostError, LockUnavailableError, named
+from .._base import clock, errors
+from .._base.errors import LockError, LockLostError, LockUnavailableError
 from .._base.log import log
 from .._base.modes import Mode
 from .._base.telemetry import labels_of, telemetry
@@ -83,9 +83,8 @@ class Keeper:
     def lost_error(self) -> LockLostError | None:
         """Reads the clock, so it is right even while the loop is blocked."""
         loss = self.lease.loss(clock.now())
-        return loss and named(
-            LockLostError, self.claim.name, f"lock {self.claim.name!r} was lost: {self.lease.explain(loss)}"
-        )
+        name = self.claim.name
+        return loss and errors.lost(name, self.claim.owner, f"lock {name!r} was lost: {self.lease.explain(loss)}")
 
     def refresh(self, ttl: float, limit: float) -> Future[Confirmation]:
         """Raise the time left to `ttl`, within max_hold. The answer takes effect whether or not it's awaited."""

@@ -76,10 +76,10 @@ class Runtime:
     def close_line(self, key: Key) -> None:
         self.lines.pop(key).close()
 
-    def warn_once(self, message: str, name: str) -> None:
-        if (digest := hash((message, name))) not in self._warned:
+    def warn_once(self, message: str, *arguments: str) -> None:
+        if (digest := hash((message, arguments))) not in self._warned:
             self._warned.append(digest)
-            log.warning(message, name)
+            log.warning(message, *arguments)
 
     def _sweep_later(self) -> None:
         if self._sweeper is None:

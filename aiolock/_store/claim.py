@@ -119,7 +119,7 @@ class ServerClaim:
         elif self._attempt.found in (Form.MUTEX, Form.NOTHING):  # or we would be taken for one of its waiters
             feed.unlisten(redisson_channel(self.keys.lock))
         confirmed = [feed.listen(self._attempt.connection.address, channel) for channel in channels]
-        return all(confirmed) and not self.behind_a_string
+        return all(confirmed) and self.session.publishes and not self.behind_a_string
 
     def withdraw(self, limit: float, quietly: bool = False) -> Future[Confirmation] | None:
         attempt = self._attempt
@@ -135,7 +135,7 @@ class ServerClaim:
         return self._release(limit, (b"quietly",) if quietly else (), address, insist)
 
     def renew(self, ttl: float, count: int, limit: float) -> Future[Confirmation]:
-        arguments = self.owner, ceil(ttl * 1000), count
+        arguments = self.owner, ceil(ttl * 1000), count, self._usual_ms()
         request = Renewal(self.session.router, self.name, self.scripts.renew, self.keys.to_renew, arguments, limit)
         request.extends = ttl > 0
         if request.extends:
@@ -150,7 +150,8 @@ class ServerClaim:
         if script.sha not in connection.known_scripts or connection.attachment(Turns).watched == key:
             return False
         if self._routine[1] != count or self._routine[2] != ttl:
-            command = pack_command((b"EVALSHA", script.sha, len(keys), *keys, self.owner, ceil(ttl * 1000), count))
+            arguments = self.owner, ceil(ttl * 1000), count, self._usual_ms()
+            command = pack_command((b"EVALSHA", script.sha, len(keys), *keys, *arguments))
             self._routine = command, count, ttl, self._patience()
         command, _, _, patience = self._routine
         if patience < connection.patience:
@@ -205,7 +206,7 @@ class ServerClaim:
         request = Commit(
             self.session.router, self.name, self.scripts.renew, (self.keys.lock,), (self.owner, 0, 0), limit
         )
-        request.writes = writes
+        request.owner, request.writes = self.owner, writes
         self.submit(request)
         return request
 
@@ -242,6 +243,9 @@ class ServerClaim:
     def insistence(self, limit: float) -> float:
         """Until when an undo that gets no answer is worth sending."""
         return max(limit, clock.now() + min(self._options.lease, LONGEST_INSISTENCE))
+
+    def _usual_ms(self) -> int:
+        return max(ceil(self._options.lease * 1000), self.min_hold_ms)
 
     def _patience(self) -> float:
         """Leave time to try a new connection, should this one have died silently. But a slow link isn't a dead one."""

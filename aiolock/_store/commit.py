@@ -53,6 +53,7 @@ class Commit(Request[list[Reply] | Exception | None]):
     written is never sent a second time.
     """
 
+    owner: str
     writes: list[bytes]
     urgency = Urgency.AHEAD  # as renewals are, which must not overtake it
     may_have_run = False
@@ -139,7 +140,7 @@ class Commit(Request[list[Reply] | Exception | None]):
 
     def abort(self, cause: Exception) -> None:
         if self._step is Step.IN_DOUBT and not self.future.done():
-            self.future.set_result(outcome_unknown(self.name, cause))
+            self.future.set_result(outcome_unknown(self.name, self.owner, cause))
         super().abort(cause)
 
     def _restart(self) -> None:

@@ -15,7 +15,7 @@ from .._net.link import Reply
 from .._net.request import Effect, Request
 from .claim import ServerClaim
 from .content import word_of
-from .requests import Answer, Update
+from .requests import Answer, Update, fence_from
 from .session import Session
 
 _FORM = re.compile(r"([\w-]+:\d+)\.(\d+)\.(\d+)\.(\d+)\.(\w+)", re.ASCII)
@@ -62,7 +62,7 @@ class _Adoption(Request[Answer]):
 
     def read(self, reply: Reply) -> Answer:
         if reply:
-            return Granted(int(reply), self.sent)
+            return Granted(fence_from(reply), self.sent)
         why = "the token was used, or its hold expired or was force-released"
         return named(LockLostError, self.name, f"lock {self.name!r} can't be adopted: {why}")
 

@@ -74,7 +74,8 @@ class QuorumClaim:
         confirmed = 0
         for session in self._sessions:
             key = self.name.encode(session.encoding)
-            confirmed += feed_of(line, session.subscriber).listen(session.topology.locate(key), redisson_channel(key))
+            hears = feed_of(line, session.subscriber).listen(session.topology.locate(key), redisson_channel(key))
+            confirmed += hears and session.publishes
         return confirmed > len(self._sessions) / 2 and not self._behind_a_string
 
     def withdraw(self, limit: float) -> Future[Confirmation] | None:

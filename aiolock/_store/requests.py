@@ -37,7 +37,7 @@ class Attempt(Request[Answer]):
             reply, self.successor = reply[0], reply[1].decode()
         if isinstance(reply, int):
             self.round_trip = clock.now() - self.sent
-            answer = Granted(abs(reply), self.sent, skipped=reply < 0)
+            answer = Granted(fence_from(abs(reply)), self.sent, skipped=reply < 0)
         elif len(reply) == 1:
             return Content.read(reply[0]).conflict(self.name)
         else:
@@ -47,7 +47,9 @@ class Attempt(Request[Answer]):
         return answer
 
     def _busy(self, reply: Reply) -> Busy:
-        word, expires_in, ticket, skipped, owner, description, undecided, refused = reply
+        word, expires_in, ticket, skipped, owner, description, undecided, refused, announced = reply
+        if announced >= 0:
+            self.session.note_publishing(bool(announced))
         self.ticket, self.found = ticket, Content.read(word).form
         if expires_in == -1:
             self.session.runtime.warn_once(
@@ -108,6 +110,12 @@ class Identification(Request[None]):
 
     def read(self, reply: Reply) -> None:
         self.session.server_id = reply
+
+
+def fence_from(reply: Reply) -> int:
+    if not isinstance(reply, int) or reply < 1_000_000:  # a fence is a time in microseconds
+        raise ValueError(f"it is {reply!r:.100}, which is no fence")
+    return reply
 
 
 def _flag(reply: Reply) -> bool:

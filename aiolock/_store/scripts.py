@@ -34,19 +34,19 @@ def _join(*parts: str, cluster: bool = False, db: int = 0) -> Script:
 def scripts_for(shared: bool, cluster: bool, db: int) -> Scripts:
     """The scripts of the kinds of lock that are stored as lua/shared.lua or lua/mutex.lua describes."""
     store, free, alone = ("shared", [], []) if shared else ("mutex", ["mutex_acquire_free"], ["mutex_release_alone"])
-    queue = "survey", "messages", *["expiries"] * shared, store, "roll", "vanished", "hold_back", "queue"
+    queue = "survey", "listeners", "messages", *["expiries"] * shared, store, "roll", "vanished", "hold_back", "queue"
     join = partial(_join, "base", cluster=cluster, db=db)
     return Scripts(
         join("fence", *free, *queue, "acquire"),
-        _join("renew_base", f"{store}_renew"),
+        _join("renew_base", "extension", f"{store}_renew"),
         join(*alone, *queue, "release"),
         join("fence", "dibs", *free, *queue, "acquire"),
         join("drop_dibs"),
-        join(*queue, "detach"),
+        join(*queue, "extension", "detach"),
         join("fence", *queue, "adopt"),
         join(*queue, "put_back"),
         join(*queue, "downgrade"),
-        join("vanished", "dismiss"),
+        join("listeners", "vanished", "dismiss"),
     )
 
 

@@ -29,6 +29,7 @@ class Session(Endpoint):
         self.server_id: bytes | None = None  # once a Redlock has asked
         self._process = json.dumps([socket.gethostname(), os.getpid()])[:-1]
         self._serials = count(1)
+        self.publishes = True  # as far as we know, Redis lets our scripts wake waiters
 
     def new_owner(self) -> str:
         return f"{self.id}:{next(self._serials)}"
@@ -36,6 +37,11 @@ class Session(Endpoint):
     def describe(self, task: str, label: str | None) -> str:
         """The JSON array [host, pid, task, label]."""
         return f"{self._process},{quoted(task[:200])},{'null' if label is None else quoted(label)}]"
+
+    def note_publishing(self, allowed: bool) -> None:
+        was_allowed, self.publishes = self.publishes, allowed
+        if was_allowed and not allowed:
+            self.runtime.warn_once("Redis refuses to publish, so waiters will poll")
 
     def insisting(self) -> bool:
         return any(request.insist_until and request.wanted() for request in self.router.open)

@@ -5,7 +5,7 @@
 --          {that, the next waiter} if the next waiter is of the same client;
 --          {what the key holds} for a conflict;
 --          {what the key holds, ms to the next look, ticket, skipped, a holder, its description, undecided,
---           turned away by max_waiters} if busy.
+--           turned away by max_waiters, whether scripts may publish or -1} if busy.
 -- Undecided is 1 if the name may be free in a moment, since whoever is in the way may turn out to be dead or to have
 -- left. It is 2 if a vanished holder was at work when it last said, and has been asked again.
 local owner, mode, ttl, intent, ticket, who = ARGV[1], ARGV[2], ARGV[3], ARGV[4], tonumber(ARGV[5]), ARGV[6]
@@ -98,4 +98,6 @@ elseif awaits_evicted(soon) then
 elseif intent == 'T' and not holder and holds ~= 'string' and soon >= 0 and soon <= RETURN_MS then
   undecided = 1
 end
-return {holds, soon, ticket, skipped and 1 or 0, holder, description, undecided, refused and 1 or 0}
+local publishes = -1 -- a waiter asks again as soon as it listens, and then learns whether that is of any use
+if waited_since > 0 then publishes = tonumber(redis.pcall(PUBLISH, waiters_channel() .. ':nobody', '')) and 1 or 0 end
+return {holds, soon, ticket, skipped and 1 or 0, holder, description, undecided, refused and 1 or 0, publishes}

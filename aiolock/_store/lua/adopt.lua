@@ -13,6 +13,6 @@ local now = microseconds()
 local granted = description:match(' (%d+)') -- min_hold counts from the first grant
 local fence = record_fence(math.max(now, (granted + 1) * 1000), now) -- a later ms marks it as adopted
 local now_ms = math.floor(now / 1000)
-transfer(from, owner, math.max(now_ms + ttl, granted + min_hold), int(fence) .. ' ' .. granted .. ' ' .. who)
+transfer(from, owner, math.max(now_ms + ttl, math.min(granted, now_ms) + min_hold), int(fence) .. ' ' .. granted .. ' ' .. who)
 announce()
 return fence

@@ -5,4 +5,5 @@ open()
 if not description_of(owner) then return 0 end
 call('pexpire', name, int(call('pttl', name) + 1)) -- once a script has written, a full server lets it go on
 regrant(owner, tonumber(ARGV[3]))
+redescribe(owner, extended(description_of(owner), tonumber(ARGV[3])))
 return expiry_of(owner)

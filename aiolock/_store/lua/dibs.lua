@@ -15,6 +15,6 @@ do
   elseif first and ARGV[11] ~= '1' and call('exists', name) == 0 then
     local left = math.min(call('pttl', dibs), 1000) -- all that it costs if that waiter is dead
     call('pexpire', dibs, int(left))
-    return {'nothing', left, microseconds(), 0, false, false, 0, 0}
+    return {'nothing', left, microseconds(), 0, false, false, 0, 0, -1}
   end
 end

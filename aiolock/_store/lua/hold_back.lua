@@ -8,7 +8,7 @@ local function notice_flush(ticket, waiters)
   local flushed = noted('flushed')
   if not flushed then
     if call('exists', name, queue, KEYS[3], vanished) > 0 then return end
-    if listeners(waiters, '0') == 0 and ticket == 0 then return end
+    if (listeners(waiters, '0') or 0) == 0 and ticket == 0 then return end
     flushed = microseconds()
     note('flushed', flushed)
     record('young', flushed + WAKE_MS * 1000, BRIEF_MS)
@@ -19,7 +19,7 @@ end
 -- The ms until the next look, while listeners may yet answer.
 local function ask_listeners()
   local asked = has_notes and noted('asked')
-  local heard = listeners(held_channel(), asked and '' or '?')
+  local heard = listeners(held_channel(), asked and '' or '?') or 0
   if heard > (has_notes and not noted('taken') and noted('silent') or 0) then
     local now = microseconds()
     if not asked or asked > now then

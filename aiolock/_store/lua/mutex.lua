@@ -1,7 +1,13 @@
 -- How a mutex is stored: the functions that queue.lua, acquire.lua and release.lua ask of a kind.
 local found, ttl_left, about, turn = 'nothing', -2, false, false
 
-local function open() found, ttl_left, about, turn = survey() end
+local function open()
+  found, ttl_left, about, turn = survey()
+  if turn and ttl_left > TURN_MS then -- the clock has stepped back
+    ttl_left = TURN_MS
+    call('pexpire', name, int(TURN_MS))
+  end
+end
 
 local function conflicts()
   return not (found == 'nothing' or found == 'mutex' or found == 'string' or found == 'redisson')
@@ -35,6 +41,7 @@ local function regrant(owner, ttl)
 end
 
 local function description_of(owner) return about and (call('hget', name, owner) or '0') ~= '0' and about end
+local function redescribe(_, description) call('hset', name, HOLDER, description) end
 local function expiry_of() return math.floor(microseconds() / 1000) + call('pttl', name) end
 
 local function transfer(_, to, expiry, description)
@@ -59,7 +66,7 @@ end
 local function remove(owner, min_hold)
   if type(redis.pcall('hget', name, owner)) == 'string' then
     local granted = min_hold and call('hget', name, HOLDER):match(' (%d+)')
-    local rest = granted and granted + min_hold - math.floor(microseconds() / 1000) or 0
+    local rest = granted and min_hold + math.min(granted - math.floor(microseconds() / 1000), 0) or 0
     if rest > 0 then
       call('pexpire', name, int(rest))
       call('hset', name, owner, '0')

@@ -1,6 +1,6 @@
 -- The queue: a sorted set of '<owner> <mode> <L or P>' by ticket. L: its client listens. P: it polls, or is still
 -- subscribing. A negative ticket: it has been offered its turn.
-local TURN_MS, LOOK_MS = 2000, 5000
+local LOOK_MS = 5000
 local RETURN_MS = 400 -- for a client whose subscription has dropped: it may be dead, or only reconnecting
 local YIELD_MS = 100 -- how long the name stays free for Redisson's waiters
 local SWEEP = 200 -- the most waiters that one pass removes
@@ -22,7 +22,7 @@ local function announce_expiry(ms)
     if rank == 1 or client_of(entry) ~= first then
       -- Format 1 would leave without passing the word on. And should both freeze, the others' next look must be soon.
       local enough = is_format_2(entry) and ms >= 1100
-      if not enough or publish(queue .. ':' .. client_of(entry), int(ms + 1)) == 0 then
+      if not enough or reach(queue .. ':' .. client_of(entry), int(ms + 1)) == 0 then
         return publish(queue, int(ms + 1))
       end
       if rank > 1 then return end
@@ -61,7 +61,7 @@ local function hail(client, message, listens)
   local answer = answers_rolls(client) and answer_of(client)
   if gone[client] or answer == '0' then return 0 end
   local silent = called and answers_rolls(client) and not answer
-  local unheard = publish(queue .. ':' .. client, silent and '' or message) == 0 and listens
+  local unheard = (listens and reach or publish)(queue .. ':' .. client, silent and '' or message) == 0
   if not (silent or unheard) then return end
   if not answers_rolls(client) then return 0 end
   if not silent then call_roll() end
@@ -141,7 +141,7 @@ local function is_crowded(most)
     for _, entry in ipairs(call('zrange', queue, ranks[1], ranks[2])) do
       local client = client_of(entry)
       if entry:sub(-1) == 'L' then
-        heard[client] = heard[client] or publish(queue .. ':' .. client, '') or 1
+        heard[client] = heard[client] or reach(queue .. ':' .. client, '') or 1
         if heard[client] == 0 then call('zrem', queue, entry) end
       end
     end

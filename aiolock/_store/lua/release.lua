@@ -16,7 +16,7 @@ local function yield_to_redisson()
   asked = math.abs(now - since) < 400000 and since or now
   call('hset', roll, 'asked', int(asked))
   call('pexpire', roll, QUEUE_MS)
-  if asked == now and (publish(redisson_channel(), '0') or 0) > 0 then
+  if asked == now and (reach(redisson_channel(), '0') or 0) > 0 then
     yielded = now
     call('hset', roll, 'yielded', int(now))
   end

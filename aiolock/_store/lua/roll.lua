@@ -5,6 +5,8 @@ local roll = KEYS[#KEYS - 1]
 local times = call('hmget', roll, 'called', 'asked', 'yielded')
 local called, asked, yielded = tonumber(times[1]), tonumber(times[2]), tonumber(times[3])
 
+if called and called > microseconds() then called = nil end -- the clock has stepped back
+
 local answers_rolls = is_format_2 -- the silence of any other client means nothing
 
 local function answer_of(client) return called and call('hget', roll, client) end

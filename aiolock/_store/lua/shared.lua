@@ -93,6 +93,11 @@ local function description_of(owner)
   return entry and entry.count ~= '0' and entry.about
 end
 
+local function redescribe(owner, description)
+  local entry = entry_of(owner)
+  store(owner, entry.mode, entry.expiry, entry.count, description)
+end
+
 local function expiry_of(owner) return entry_of(owner).expiry end
 
 local function transfer(from, to, expiry, description)

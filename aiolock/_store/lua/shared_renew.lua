@@ -6,7 +6,10 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)
 if not expiry or stored_count == '0' or tonumber(expiry) < now then return gone() end
 if ttl == 0 and count == '0' then return 1 end
 
-expiry = string.format('%.0f', math.max(tonumber(expiry), now + ttl))
+expiry = tonumber(expiry)
+if ttl > 0 then expiry = math.max(math.min(expiry, now + math.max(usual, longest_in(about))), now + ttl) end
+if ttl > usual then about = extended(about, ttl) end
+expiry = string.format('%.0f', expiry)
 local last = string.format('%.0f', math.max(tonumber(expiry), now + redis.call('pttl', name)))
 -- The key's TTL first: once a script has written, a full server lets it go on.
 redis.call('pexpireat', name, last)

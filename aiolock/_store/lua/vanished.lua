@@ -31,10 +31,3 @@ local function noted(word)
   local score = call('zscore', vanished, word)
   return score and -score
 end
-
--- Those who hear a channel that nobody uses listen to a pattern.
-local function listeners(channel, message)
-  local heard = redis.pcall(PUBLISH, channel, message)
-  if type(heard) ~= 'number' or heard == 0 then return 0 end
-  return heard - (tonumber(redis.pcall(PUBLISH, channel .. ':nobody', '')) or 0)
-end
