@@ -33,7 +33,7 @@ class AsyncLock(RedisPyLock, redis.asyncio.lock.Lock):
 
     Args:
         redis: The client. It is also the attribute `valkey`.
-        name: The Redis key: text, or bytes that are valid text.
+        name: The Redis key: text, bytes or a number.
         timeout: A fixed lease, in seconds. Without one, the hold is renewed for as long as its event loop runs.
         sleep: Ignored, since a release wakes the next waiter.
         blocking: Whether to queue. False: one try.

@@ -9,13 +9,14 @@ from contextlib import ExitStack
 from functools import cached_property, partial, wraps
 from math import inf
 from types import TracebackType
-from typing import NoReturn, ParamSpec, TypeVar
+from typing import Never, NoReturn, ParamSpec, TypeVar
 
 from .._base import clock
 from .._base.background import Call
 from .._base.errors import LockTimeoutError, LockUnavailableError, named, unavailable
 from .._base.functions import check_decorable
 from .._base.info import LockInfo
+from .._base.keywords import only_wait, refuses_others
 from .._base.modes import Mode
 from .._base.options import Default, Duration, Options, check_text, check_wait
 from .._base.telemetry import labels_of, telemetry
@@ -78,15 +79,21 @@ class AsyncBaseLock(ABC):
 
     # Not `async def`: these note the task that calls them, while wait_for() may run them in another.
 
-    def acquire(self, *, wait: Duration | Default | None = Default.WAIT) -> Call[Hold]:
+    @refuses_others
+    def acquire(self, *, wait: Duration | Default | None = Default.WAIT, **misnamed: Never) -> Call[Hold]:
         """Queue for the lock, for `wait` at most (by default the lock's), and return the hold.
 
         Raises LockTimeoutError, LockUnavailableError or LockConflictError; LockLostError on re-entering a lost hold.
         """
+        if misnamed:
+            raise only_wait(self, "acquire", misnamed)
         return self._call(self._options.wait_for(wait), time_out)
 
-    def try_acquire(self, *, wait: Duration | None = 0) -> Call[Hold | None]:
+    @refuses_others
+    def try_acquire(self, *, wait: Duration | None = 0, **misnamed: Never) -> Call[Hold | None]:
         """Like `acquire()`, but None if the lock is still busy after `wait`. Every other failure still raises."""
+        if misnamed:
+            raise only_wait(self, "try_acquire", misnamed)
         return self._call(check_wait(wait), give_none)
 
     def adopt(self, token: str) -> Call[Hold]:
@@ -124,11 +131,14 @@ class AsyncBaseLock(ABC):
         """
         return await self._evict(self._name, None if owner is None else check_text("owner", owner))
 
-    async def wait_released(self, wait: Duration | None = None) -> bool:
+    @refuses_others
+    async def wait_released(self, wait: Duration | None = None, **misnamed: Never) -> bool:
         """True once everybody who holds the name now has left it, and False if `wait` ends first.
 
         It takes no place in the queue. Raises LockUnavailableError or LockConflictError.
         """
+        if misnamed:
+            raise only_wait(self, "wait_released", misnamed)
         until, runtime = clock.now() + check_wait(wait), current_runtime()
         sessions, parties = self._sessions(runtime), {}
         with ExitStack() as stack:

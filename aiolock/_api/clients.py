@@ -15,8 +15,9 @@ from .._net.libraries import (
 )
 from .._net.settings import pool_of
 from .._net.twins import twin_of
+from .._store.keys import is_reserved
 
-__all__ = ["Client", "SyncClient", "asyncio_twin", "check_client", "check_name_on", "errors_of"]
+__all__ = ["Client", "SyncClient", "asyncio_twin", "check_client", "check_key_on", "check_name_on", "errors_of"]
 
 
 def check_client(client: Client, blocking_name: str = "RedisLock") -> Client:
@@ -52,6 +53,15 @@ def errors_of(client: Client | SyncClient) -> ModuleType:
 
 def check_name_on(client: Client, name: str) -> str:
     check_name(name)
+    return check_key_on(client, name) if "{" in name or "}" in name else name
+
+
+def check_key_on(client: Client, name: str) -> str:
+    """Refuses a name that can't have keys of its own beside it."""
+    if is_reserved(name):
+        raise ValueError(f"name {name!r} could be a key of another lock: change its ':aiolock:'")
+    if not name and is_cluster(client):
+        raise ValueError("name must not be empty on Cluster")
     if ("{" in name or "}" in name) and is_cluster(client):
         # A name's other keys must share its slot, which stray braces make impossible.
         tag, closed, _ = name.partition("{")[2].partition("}")

@@ -2,9 +2,9 @@
 
 import asyncio
 import contextlib
-import copy
 from collections.abc import Callable, Iterable
-from functools import partial
+from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import takewhile
 from math import inf
 from typing import NoReturn, Unpack
@@ -12,8 +12,9 @@ from typing import NoReturn, Unpack
 from .._base import clock
 from .._base.errors import LockLostError, LockUnavailableError, unavailable
 from .._base.info import LockInfo
+from .._base.keywords import check_keywords
 from .._base.modes import MUTEX
-from .._base.options import Options, ServerOptions
+from .._base.options import Options, ServerOptions, check_options
 from .._core.acquisition import Acquisition, answer_limit, rides_out
 from .._core.claim import Busy
 from .._core.entry import Entry
@@ -28,6 +29,7 @@ from .server import ServerLock
 RESTARTS = 2  # after losing one name while it waited for another
 STRIDE = 8
 MOST_NAMES = 1000
+MOST_MENTIONS = 100 * MOST_NAMES  # names may repeat, but not for ever
 
 
 class AsyncRedisMultiLock(ServerLock):
@@ -40,14 +42,16 @@ class AsyncRedisMultiLock(ServerLock):
         check_client(client, "RedisMultiLock")
         if isinstance(names, (str, bytes)) or not isinstance(names, Iterable):
             raise TypeError(f"names must be a list of str, not {type(names).__name__}")
-        self._names = sorted({check_name_on(client, name) for name in names})
-        if not 1 <= len(self._names) <= MOST_NAMES:
-            raise ValueError(f"names must have from 1 to {MOST_NAMES} names, not {len(self._names)}")
-        super().__init__(client, self._names[0], MUTEX, Options(**options))
-        # A fixed lease and max_hold count from when the last name is granted. Until then, all are renewed.
-        self._while_waiting = copy.copy(self._options)
-        self._while_waiting.lease = min(self._options.lease, self._options.max_hold)
-        self._while_waiting.renew, self._while_waiting.max_hold = True, inf
+        check_keywords(self, options, ServerOptions.__optional_keys__)
+        distinct = set()
+        for count, name in enumerate(names, 1):
+            distinct.add(check_name_on(client, name))
+            if len(distinct) > MOST_NAMES or count > MOST_MENTIONS:  # here, since `names` may never end
+                raise ValueError(f"names must have from 1 to {MOST_NAMES} names, not {count} or more")
+        if not distinct:
+            raise ValueError(f"names must have from 1 to {MOST_NAMES} names, not 0")
+        self._names = sorted(distinct)
+        super().__init__(client, self._names[0], MUTEX, check_options(**options))
 
     async def info(self) -> LockInfo | None:
         """As for a lock, about the first of the names that is held, or else waited for."""
@@ -93,7 +97,7 @@ class AsyncRedisMultiLock(ServerLock):
 
     async def _take_all(self, entry: Entry, claim_of: Callable[[str], ServerClaim], until: float) -> Busy | None:
         """Wait for one name, then try those after it all at once, and so on from the first that is busy."""
-        names, options = self._names, self._while_waiting
+        names, options = self._names, _while_waiting(self._options)
         held = partial(entry.runtime.roster.held_by, self._realm, entry.owner.acting(entry.runtime.loop))
         done, stride = 0, len(names)
         while done < len(names):
@@ -123,3 +127,9 @@ class AsyncRedisMultiLock(ServerLock):
     async def _owned(self, owner: Owner | None, name: str) -> bool:
         owner, owned = owner or current_owner(), super()._owned
         return all(await asyncio.gather(*(owned(owner, each) for each in self._names)))
+
+
+@lru_cache
+def _while_waiting(options: Options) -> Options:
+    """A fixed lease and max_hold count from when the last name is granted. Until then, all are renewed."""
+    return replace(options, lease=min(options.lease, options.max_hold), renew=True, max_hold=inf)

@@ -1,7 +1,10 @@
 """The lock."""
 
+from typing import Never
+
+from .._base.keywords import check_keywords, refuses_others
 from .._base.modes import MUTEX
-from .._base.options import Duration, Reentry, mutex_options
+from .._base.options import Duration, Reentry, check_options
 from .._net.libraries import Client
 from .server import ServerLock
 
@@ -31,6 +34,7 @@ class AsyncRedisLock(ServerLock):
     Durations are seconds or a timedelta. Bad arguments raise TypeError or ValueError.
     """
 
+    @refuses_others
     def __init__(
         self,
         client: Client,
@@ -48,10 +52,11 @@ class AsyncRedisLock(ServerLock):
         max_waiters: int | None = None,
         warn_after: Duration | None = None,
         group: str | None = None,
+        **misnamed: Never,
     ) -> None:
-        options = mutex_options(
-            label,
-            min_hold,
+        if misnamed:
+            check_keywords(self, misnamed)
+        options = check_options(
             lease,
             wait,
             renew,
@@ -59,8 +64,10 @@ class AsyncRedisLock(ServerLock):
             cancel_on_loss,
             reentry,
             replicas,
+            min_hold,
             max_waiters,
             warn_after,
             group,
+            label=label,
         )
         super().__init__(client, name, MUTEX, options)

@@ -3,9 +3,12 @@
 import contextlib
 import threading
 from collections.abc import Iterator
+from decimal import Decimal
+from itertools import takewhile
 from math import inf
+from numbers import Real
 from types import SimpleNamespace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from .._base import clock
 from .._base.errors import LockConflictError, LockUnavailableError
@@ -15,10 +18,19 @@ from .._net.libraries import Client
 from .clients import errors_of
 from .token_mutex import Caller, Grant, TokenMutex
 
-Name = str | bytes | memoryview
+Name = str | bytes | bytearray | memoryview | int | float
 Token = str | bytes
 
-LONGEST_TIMEOUT = 1e10  # Lua counts that many ms exactly
+LONGEST_TIMEOUT = 1e10  # Lua counts that many ms exactly, and 300 years are as good as more
+_LONGEST_IN_REDIS = 2**63 / 1000
+_SCRIPTS = (
+    "lua_release",
+    "lua_extend",
+    "lua_reacquire",
+    "LUA_RELEASE_SCRIPT",
+    "LUA_EXTEND_SCRIPT",
+    "LUA_REACQUIRE_SCRIPT",
+)
 
 
 class RedisPyLock:
@@ -35,10 +47,9 @@ class RedisPyLock:
         thread_local: bool = True,
         raise_on_release_error: bool = True,
     ) -> None:
-        client = self._asyncio_client(redis)
-        self._encoder = client.get_encoder()
+        self._client = self._asyncio_client(redis)
+        self._encoder = self._client.get_encoder()
         self._errors = errors_of(redis)
-        self._mutex = TokenMutex(client, _text_of(name, self._encoder.encoding))
         self.redis = self.valkey = redis  # each library's own class has it under the library's name
         self.name: Any = name  # as given; the two classes of redis-py annotate it differently
         self.timeout = timeout
@@ -50,6 +61,17 @@ class RedisPyLock:
         self.local = threading.local() if self.thread_local else SimpleNamespace()
         self.local.token = None
         self._terms(True, None)  # refuses bad ones at once
+        self.register_scripts()
+        for subclass in takewhile(lambda kind: kind is not RedisPyLock, type(self).__mro__):
+            for attribute in _SCRIPTS:
+                _refuse_script(attribute, vars(subclass).get(attribute))
+
+    def __setattr__(self, attribute: str, value: Any) -> None:
+        if attribute == "name":  # redis-py reads it at each call
+            self._mutex: TokenMutex = TokenMutex(self._client, _Key.of(value, self._encoder))
+        elif attribute in _SCRIPTS:
+            _refuse_script(attribute, value)
+        super().__setattr__(attribute, value)
 
     def register_scripts(self) -> None:
         """Does nothing: each connection is sent the scripts that it needs."""
@@ -73,13 +95,13 @@ class RedisPyLock:
         """Read anew for each acquire, since callers may set the attributes."""
         patience = self.blocking_timeout if blocking_timeout is None else blocking_timeout
         wait = inf if patience is None else max(0, _seconds("blocking_timeout", patience, -inf, inf))
-        options = Options(wait=wait if (self.blocking if blocking is None else blocking) else 0)
-        if lease := self._lease():
-            options.lease, options.renew = max(lease, SHORTEST_LEASE), False
-        return options
+        if not (self.blocking if blocking is None else blocking):
+            wait = 0
+        lease = self._lease()
+        return Options(max(lease, SHORTEST_LEASE), wait, renew=False) if lease else Options(wait=wait)
 
     def _lease(self) -> float:
-        return 0 if self.timeout is None else _seconds("timeout", self.timeout, 0, LONGEST_TIMEOUT)
+        return _seconds("timeout", self.timeout, 0, _LONGEST_IN_REDIS) if self.timeout else 0
 
     def _check_extensible(self, verb: str) -> None:
         if self._token is None:
@@ -128,7 +150,7 @@ class RedisPyLock:
                 raise self._not_owned("release")
 
     async def _extend(self, token: Token | None, seconds: float, add: bool) -> Literal[True]:
-        ms = int(max(0, _seconds("additional_time", seconds, -inf, LONGEST_TIMEOUT)) * 1000)
+        ms = int(max(0, _seconds("additional_time", seconds, -inf, _LONGEST_IN_REDIS)) * 1000)
         with self._own_errors():
             if token is None or not await self._mutex.extend(self._encode(token), ms, add):
                 raise self._not_owned("extend")
@@ -164,18 +186,42 @@ class RedisPyLock:
         return error
 
 
-def _text_of(name: Name, encoding: str) -> str:
-    if not isinstance(name, bytes | memoryview):
-        return name
-    try:
-        return bytes(name).decode(encoding)
-    except UnicodeDecodeError as error:
-        raise ValueError(f"name is not valid {encoding}: {error.reason}") from None
+class _Key(str):
+    """A name as text, for messages, that encodes to the key of redis-py's lock even if that key is no text."""
+
+    _bytes: bytes
+
+    @classmethod
+    def of(cls, name: Name, encoder: Any) -> Self:
+        if isinstance(name, bool) or not isinstance(name, Name):
+            raise TypeError(f"name must be text, bytes or a number, not {type(name).__name__}")
+        try:
+            encoded = bytes(encoder.encode(name))
+        except UnicodeEncodeError as error:
+            raise ValueError(f"name is not valid {encoder.encoding}: {error.reason}") from None
+        try:
+            key = cls(encoded.decode(encoder.encoding, "surrogateescape"))
+        except UnicodeDecodeError:  # UTF-16 has no escape for a stray ASCII byte
+            key = cls("".join(chr(0xDC00 + byte) for byte in encoded))
+        key._bytes = encoded
+        return key
+
+    def encode(self, encoding: str = "utf-8", errors: str = "strict") -> bytes:
+        return self._bytes
 
 
-def _seconds(argument: str, seconds: float, least: float, most: float) -> float:
-    if not isinstance(seconds, int | float):
-        raise TypeError(f"{argument} must be seconds, not {type(seconds).__name__}")
+def _refuse_script(attribute: str, script: object) -> None:
+    if script is not None:
+        raise TypeError(
+            f"{attribute} can't be replaced, since aiolock.compat runs its own scripts. To set the time left, call "
+            "extend(seconds, replace_ttl=True); or leave this lock on redis-py's class"
+        )
+
+
+def _seconds(argument: str, given: object, least: float, most: float) -> float:
+    if not isinstance(given, Real | Decimal):
+        raise TypeError(f"{argument} must be seconds, not {type(given).__name__}")
+    seconds = float(given)
     if not least <= seconds <= most:  # NaN fails this too
         raise ValueError(f"{argument} must be from {least:g} to {most:g} seconds, not {seconds}")
-    return seconds
+    return min(seconds, LONGEST_TIMEOUT)

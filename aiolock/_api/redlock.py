@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import NoReturn, Unpack
 
 from .._base.info import LockInfo
+from .._base.keywords import check_keywords
 from .._base.modes import MUTEX
-from .._base.options import CommonOptions, Options
+from .._base.options import CommonOptions, check_options
 from .._core.claim import Claim
 from .._core.entry import Entry
 from .._core.runtime import Runtime, current_runtime
@@ -33,14 +34,11 @@ class AsyncRedlock(AsyncBaseLock):
             raise ValueError("clients must not be empty")
         if len({_server_of(client) for client in self._clients}) < len(self._clients):
             raise ValueError("clients must be independent servers, but two of them reach the same one")
-        if "replicas" in options:
-            raise TypeError("AsyncRedlock takes no replicas: its other servers do that job")
-        if "max_waiters" in options:
-            raise TypeError("AsyncRedlock takes no max_waiters: it has no queue")
+        check_keywords(self, options, CommonOptions.__optional_keys__)
         for client in self._clients:
             check_name_on(client, name)
         pools = frozenset(map(pool_of, self._clients))
-        super().__init__(pools if len(pools) > 1 else next(iter(pools)), name, MUTEX, Options(**options))
+        super().__init__(pools if len(pools) > 1 else next(iter(pools)), name, MUTEX, check_options(**options))
 
     def _sessions(self, runtime: Runtime) -> tuple[Session, ...]:
         # In a fixed order, so that waiters share a line however their lists were written.

@@ -3,11 +3,20 @@
 from functools import cached_property
 from typing import Unpack
 
+from .._base.keywords import check_keywords
 from .._base.modes import READ, WRITE
-from .._base.options import Options, ServerOptions
+from .._base.options import ServerOptions, check_options
 from .._net.libraries import Client
+from .base import AsyncBaseLock
 from .clients import check_client
 from .server import ServerLock
+
+
+class _Side(ServerLock):
+    """The `read` or the `write` of an AsyncRedisReadWriteLock."""
+
+    def __repr__(self) -> str:
+        return f"<AsyncRedisReadWriteLock.{self._mode.access} {self._name!r}>"
 
 
 class AsyncRedisReadWriteLock:
@@ -19,9 +28,10 @@ class AsyncRedisReadWriteLock:
 
     def __init__(self, client: Client, name: str, **options: Unpack[ServerOptions]) -> None:
         check_client(client, "RedisReadWriteLock")
-        checked = Options(**options)
-        self.read = ServerLock(client, name, READ, checked)
-        self.write = ServerLock(client, name, WRITE, checked)
+        check_keywords(self, options, ServerOptions.__optional_keys__)
+        checked = check_options(**options)
+        self.read: AsyncBaseLock = _Side(client, name, READ, checked)
+        self.write: AsyncBaseLock = _Side(client, name, WRITE, checked)
         self._name = name
 
     @cached_property

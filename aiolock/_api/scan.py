@@ -61,9 +61,8 @@ async def _hash_names(client: Any, pattern: str) -> AsyncGenerator[list[str], No
 
 
 def _is_none_of_ours(error: LockError) -> bool:
-    # SCAN also shows the keys that an ACL keeps from this user.
     cause = error.__cause__
-    forbidden_key = (
-        isinstance(cause, Exception) and code_of(cause) == "NOPERM" and "permissions to access" in str(cause)
-    )
-    return forbidden_key or isinstance(error, LockConflictError)
+    if isinstance(error, LockConflictError) or not isinstance(cause, Exception):
+        return isinstance(error, LockConflictError)
+    # SCAN also shows the keys that an ACL keeps from this user. WRONGTYPE: data lies where its queue would be.
+    return "WRONGTYPE" in str(cause) or (code_of(cause) == "NOPERM" and "permissions to access" in str(cause))

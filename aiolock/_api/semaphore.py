@@ -2,8 +2,9 @@
 
 from typing import Unpack
 
+from .._base.keywords import check_keywords
 from .._base.modes import Access, Mode
-from .._base.options import Options, ServerOptions, check_count, check_flag
+from .._base.options import ServerOptions, check_count, check_flag, check_options
 from .._net.libraries import Client
 from .clients import check_client
 from .server import ServerLock
@@ -30,8 +31,9 @@ class AsyncRedisSemaphore(ServerLock):
         **options: Unpack[ServerOptions],
     ) -> None:
         check_client(client, "RedisSemaphore")
+        check_keywords(self, options, ServerOptions.__optional_keys__)
         check_count("limit", limit, 1)
         if permits is not None and check_count("permits", permits, 1) > limit:
             raise ValueError(f"permits must be at most the limit, {limit}, not {permits}")
         mode = Mode(Access.PERMIT, limit, permits, check_flag("resizable", resizable))
-        super().__init__(client, name, mode, Options(**options))
+        super().__init__(client, name, mode, check_options(**options))

@@ -22,7 +22,7 @@ from .._net.settings import pool_of
 from .._store import tokens
 from .._store.inspect import sight
 from .._store.session import Session, session_for
-from .clients import check_client, check_name_on
+from .clients import check_client, check_key_on
 
 T = TypeVar("T")
 
@@ -74,7 +74,7 @@ class TokenMutex:
 
     def __init__(self, client: Client, name: str) -> None:
         self._client = check_client(client)
-        self._name = check_name_on(client, name)
+        self._name = check_key_on(client, name)
         self._latest: Grant | None = None  # a mutex has one holder, so every earlier grant is over
 
     async def acquire(self, token: bytes, options: Options, who: Caller) -> Grant | None:

@@ -1,5 +1,6 @@
 """A lock's arguments, checked once."""
 
+from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum
 from functools import lru_cache
@@ -51,72 +52,70 @@ class ServerOptions(CommonOptions, ThreadServerOptions, total=False):
     """Those of the asyncio locks that live on one client."""
 
 
+@dataclass(frozen=True)
 class Options:
     """Checked options. Durations are seconds, and `inf` stands for "no limit"."""
 
-    __slots__ = (
-        "cancel_on_loss",
-        "group",
-        "label",
-        "lease",
-        "max_hold",
-        "max_waiters",
-        "min_hold",
-        "reentry",
-        "renew",
-        "replicas",
-        "wait",
-        "warn_after",
-    )
-
-    def __init__(
-        self,
-        lease: Duration = 30.0,
-        wait: Duration | None = None,
-        renew: bool = True,
-        max_hold: Duration | None = None,
-        cancel_on_loss: bool = True,
-        reentry: Reentry = "nested",
-        replicas: int | None = None,
-        max_waiters: int | None = None,
-        warn_after: Duration | None = None,
-        group: str | None = None,
-        label: str | None = None,
-    ) -> None:
-        self.lease = check_lease(lease)
-        self.wait = check_wait(wait)
-        self.renew = check_flag("renew", renew)
-        self.max_hold = inf if max_hold is None else _seconds("max_hold", max_hold, SHORTEST_LEASE, inf)
-        self.cancel_on_loss = check_flag("cancel_on_loss", cancel_on_loss)
-        if reentry not in ("nested", "task"):
-            raise ValueError(f"reentry must be 'nested' or 'task', not {reentry!r}")
-        self.reentry = reentry
-        self.label = None if label is None else check_text("label", label)
-        self.replicas = None if replicas is None else check_count("replicas", replicas, 0)
-        self.max_waiters = None if max_waiters is None else check_count("max_waiters", max_waiters, 0)
-        self.warn_after = inf if warn_after is None else _seconds("warn_after", warn_after, 0, inf)
-        self.group = None if group is None else check_text("group", group)
-        self.min_hold = 0.0  # only the mutex sets it
+    lease: float = 30.0
+    wait: float = inf
+    renew: bool = True
+    max_hold: float = inf
+    cancel_on_loss: bool = True
+    reentry: Reentry = "nested"
+    replicas: int | None = None
+    min_hold: float = 0.0
+    max_waiters: int | None = None
+    warn_after: float = inf
+    group: str | None = None
+    label: str | None = None
 
     def wait_for(self, wait: Duration | Default | None) -> float:
         return self.wait if isinstance(wait, Default) else check_wait(wait)
 
 
-def mutex_options(label: str | None, *others: Any) -> Options:
-    """Most programs make a lock for each use, with the same few options, so those without a label are remembered."""
+def check_options(*in_order: Any, label: str | None = None, **by_name: Any) -> Options:
+    """Most programs make a lock for each use, with the same few options but for the label, so those are remembered."""
+    try:
+        options = _checked(*in_order, **by_name)
+    except TypeError:  # one that can't be hashed deserves the error that names it
+        options = None
+    options = options or _checked.__wrapped__(*in_order, **by_name)
     if label is None:
-        try:
-            return _checked(None, *others)
-        except TypeError:  # one that can't be hashed deserves the error that names it
-            pass
-    return _checked.__wrapped__(label, *others)
+        return options
+    labelled = object.__new__(Options)  # dataclasses.replace() would take as long as all the rest of making a lock
+    vars(labelled).update(vars(options), label=check_text("label", label))
+    return labelled
 
 
 @lru_cache(typed=True)
-def _checked(label: str | None, min_hold: Duration | None, *others: Any) -> Options:
-    options = Options(*others, label=label)  # type: ignore[misc]
-    options.min_hold = 0.0 if min_hold is None else _seconds("min_hold", min_hold, 0, LONGEST_LEASE)
-    return options
+def _checked(
+    lease: Duration = 30.0,
+    wait: Duration | None = None,
+    renew: bool = True,
+    max_hold: Duration | None = None,
+    cancel_on_loss: bool = True,
+    reentry: Reentry = "nested",
+    replicas: int | None = None,
+    min_hold: Duration | None = None,
+    max_waiters: int | None = None,
+    warn_after: Duration | None = None,
+    group: str | None = None,
+) -> Options:
+    if reentry not in ("nested", "task"):
+        raise ValueError(f"reentry must be 'nested' or 'task', not {reentry!r}")
+    return Options(
+        check_lease(lease),
+        check_wait(wait),
+        check_flag("renew", renew),
+        inf if max_hold is None else _seconds("max_hold", max_hold, SHORTEST_LEASE, inf),
+        check_flag("cancel_on_loss", cancel_on_loss),
+        reentry,
+        None if replicas is None else check_count("replicas", replicas, 0),
+        0.0 if min_hold is None else _seconds("min_hold", min_hold, 0, LONGEST_LEASE),
+        None if max_waiters is None else check_count("max_waiters", max_waiters, 0),
+        inf if warn_after is None else _seconds("warn_after", warn_after, 0, inf),
+        None if group is None else check_text("group", group),
+    )
 
 
 def check_lease(lease: Duration) -> float:

@@ -6,9 +6,12 @@ from datetime import UTC, datetime
 from .._base.info import Holder
 from .content import Form
 
+# What reading may raise, since anybody can have written the fields.
+DAMAGE = (ValueError, TypeError, OverflowError, OSError, RecursionError)
+
 
 def holders_in(form: Form, fields: dict[bytes, bytes], remaining: float | None, now_ms: int) -> list[Holder]:
-    """The holders of a key with those hash fields and that TTL. Raises ValueError if it is no lock."""
+    """The holders of a key with those hash fields and that TTL. Raises one of DAMAGE if it is no lock."""
     if form is Form.STRING:
         return [Holder(remaining=remaining)]  # its value may be application data, so it isn't read
     if form is not Form.SHARED:
@@ -58,5 +61,7 @@ def _described(
     fence, granted_ms, who = description.split(b" ", 2)
     acquired_at = datetime.fromtimestamp(int(granted_ms) / 1000, UTC)
     host, pid, task, label, *_ = json.loads(who)
+    if not (isinstance(host, str) and isinstance(pid, int) and isinstance(task, str) and isinstance(label, str | None)):
+        raise TypeError("it describes no holder")
     permits = int(mode.rpartition(b":")[2]) if mode.startswith(b"weighted") else None
     return Holder(owner, count, left, int(fence), acquired_at, host, pid, task, label, permits)

@@ -12,7 +12,7 @@ from .._core.cleanup import GRACE
 from .._net.link import Reply
 from .._net.request import Request
 from .content import Content, Form, word_of
-from .holders import holders_in, vanished_holders
+from .holders import DAMAGE, holders_in, vanished_holders
 from .keys import Keys
 from .requests import Release, Update
 from .scripts import INSPECT, scripts_for
@@ -40,9 +40,9 @@ class _Inspection(Request[Sighting | LockConflictError]):
         fields = dict(zip(flat[::2], flat[1::2], strict=True))
         try:
             holders = holders_in(content.form, fields, ttl_ms / 1000 if ttl_ms >= 0 else None, now_ms)
-        except ValueError:
+            vanished = vanished_holders(dict(zip(lingering[::2], lingering[1::2], strict=True)), bool(asking), now_ms)
+        except DAMAGE:
             return Content.read(b"a hash with fields that are no lock's").conflict(self.name)
-        vanished = vanished_holders(dict(zip(lingering[::2], lingering[1::2], strict=True)), bool(asking), now_ms)
         info = LockInfo(self.name, tuple(holders) or vanished, waiting, longest_us / 1e6 if longest_us >= 0 else None)
         return Sighting(content, info if info.holders or waiting else None, vanished)
 

@@ -1,8 +1,11 @@
 """The keys and channels that belong to a name."""
 
+import re
+
 KeyList = tuple[bytes, ...]
 
 _OPEN, _CLOSE = b"{}"  # as numbers, which `in` finds many times faster than bytes
+_STEM = re.compile(r"(?:([^{}]*)\{\1\}|[^{}]*[{}].*\{\}):aiolock:", re.DOTALL)
 
 
 class Keys:
@@ -35,6 +38,11 @@ class Keys:
     @property
     def dibs(self) -> bytes:
         return self._stem + b"dibs"
+
+
+def is_reserved(name: str) -> bool:
+    """Whether it starts with the stem of another name's keys. Any ending counts, to leave room for later formats."""
+    return "}:aiolock:" in name and _STEM.match(name) is not None
 
 
 def redisson_channel(name: bytes) -> bytes:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TypeVar, Unpack
+from typing import Unpack
 
 from .._api.clients import SyncClient, asyncio_twin
 from .._api.multilock import AsyncRedisMultiLock
@@ -10,10 +10,9 @@ from .._api.mutex import AsyncRedisLock
 from .._api.redlock import AsyncRedlock
 from .._api.rwlock import AsyncRedisReadWriteLock
 from .._api.semaphore import AsyncRedisSemaphore
+from .._base.keywords import check_keywords
 from .._base.options import BasicOptions, Duration, ThreadServerOptions
 from ._lock import BaseLock
-
-Given = TypeVar("Given", bound=BasicOptions)
 
 
 class RedisLock(BaseLock):
@@ -27,21 +26,24 @@ class RedisLock(BaseLock):
     def __init__(
         self, client: SyncClient, name: str, *, min_hold: Duration | None = None, **options: Unpack[ThreadServerOptions]
     ) -> None:
-        super().__init__(AsyncRedisLock(asyncio_twin(client), name, min_hold=min_hold, **_for_threads(options)))
+        check_keywords(self, options, ThreadServerOptions.__optional_keys__)
+        super().__init__(AsyncRedisLock(asyncio_twin(client), name, min_hold=min_hold, **options))
 
 
 class RedisMultiLock(BaseLock):
     """All of `names` or none, as AsyncRedisMultiLock."""
 
     def __init__(self, client: SyncClient, names: Iterable[str], **options: Unpack[ThreadServerOptions]) -> None:
-        super().__init__(AsyncRedisMultiLock(asyncio_twin(client, "RedisMultiLock"), names, **_for_threads(options)))
+        check_keywords(self, options, ThreadServerOptions.__optional_keys__)
+        super().__init__(AsyncRedisMultiLock(asyncio_twin(client, "RedisMultiLock"), names, **options))
 
 
 class RedisReadWriteLock:
     """`read` and `write` are blocking locks on `name`, as those of AsyncRedisReadWriteLock."""
 
     def __init__(self, client: SyncClient, name: str, **options: Unpack[ThreadServerOptions]) -> None:
-        twin = AsyncRedisReadWriteLock(asyncio_twin(client, "RedisReadWriteLock"), name, **_for_threads(options))
+        check_keywords(self, options, ThreadServerOptions.__optional_keys__)
+        twin = AsyncRedisReadWriteLock(asyncio_twin(client, "RedisReadWriteLock"), name, **options)
         self.read = BaseLock(twin.read)
         self.write = BaseLock(twin.write)
         self._name = name
@@ -68,10 +70,9 @@ class RedisSemaphore(BaseLock):
         permits: int | None = None,
         **options: Unpack[ThreadServerOptions],
     ) -> None:
+        check_keywords(self, options, ThreadServerOptions.__optional_keys__)
         twin = asyncio_twin(client, "RedisSemaphore")
-        super().__init__(
-            AsyncRedisSemaphore(twin, name, limit, resizable=resizable, permits=permits, **_for_threads(options))
-        )
+        super().__init__(AsyncRedisSemaphore(twin, name, limit, resizable=resizable, permits=permits, **options))
 
 
 class Redlock(BaseLock):
@@ -80,11 +81,6 @@ class Redlock(BaseLock):
     def __init__(self, clients: Iterable[SyncClient], name: str, **options: Unpack[BasicOptions]) -> None:
         if isinstance(clients, (str, bytes)) or not isinstance(clients, Iterable):
             raise TypeError(f"clients must be a list of clients, not {type(clients).__name__}")
+        check_keywords(self, options, BasicOptions.__optional_keys__)
         twins = [asyncio_twin(client, "Redlock") for client in clients]
-        super().__init__(AsyncRedlock(twins, name, **_for_threads(options)))
-
-
-def _for_threads(options: Given) -> Given:
-    if "cancel_on_loss" in options:
-        raise TypeError("a blocking lock takes no cancel_on_loss: nothing can interrupt a thread, so use hold.check()")
-    return options
+        super().__init__(AsyncRedlock(twins, name, **options))

@@ -4,12 +4,13 @@ import sys
 from collections.abc import Callable
 from functools import cached_property, wraps
 from types import TracebackType
-from typing import ParamSpec, TypeVar
+from typing import Never, ParamSpec, TypeVar
 
 from .._api import base, hold, seam
 from .._base import clock
 from .._base.functions import check_decorable
 from .._base.info import LockInfo
+from .._base.keywords import only_wait, refuses_others
 from .._base.options import Default, Duration, check_wait
 from .._core.claim import Busy
 from .._core.cleanup import GRACE
@@ -38,15 +39,21 @@ class BaseLock:
         """The Redis key. On a multilock, the first in sorted order."""
         return self._twin.name
 
-    def acquire(self, *, wait: Duration | Default | None = Default.WAIT) -> Hold:
+    @refuses_others
+    def acquire(self, *, wait: Duration | Default | None = Default.WAIT, **misnamed: Never) -> Hold:
         """Queue for the lock, for `wait` at most (by default the lock's), and return the hold.
 
         Raises LockTimeoutError, LockUnavailableError or LockConflictError; LockLostError on re-entering a lost hold.
         """
+        if misnamed:
+            raise only_wait(self, "acquire", misnamed)
         return run(self._take, calling_owner(), seam.wait_of(self._twin, wait), base.time_out, None, undo=_give_back)
 
-    def try_acquire(self, *, wait: Duration | None = 0) -> Hold | None:
+    @refuses_others
+    def try_acquire(self, *, wait: Duration | None = 0, **misnamed: Never) -> Hold | None:
         """Like `acquire()`, but None if the lock is still busy after `wait`. Every other failure still raises."""
+        if misnamed:
+            raise only_wait(self, "try_acquire", misnamed)
         return run(self._take, calling_owner(), check_wait(wait), base.give_none, None, undo=_give_back)
 
     def adopt(self, token: str) -> Hold:
@@ -83,11 +90,14 @@ class BaseLock:
         """
         return run(lambda: self._twin.force_release(owner=owner))
 
-    def wait_released(self, wait: Duration | None = None) -> bool:
+    @refuses_others
+    def wait_released(self, wait: Duration | None = None, **misnamed: Never) -> bool:
         """True once everybody who holds the name now has left it, and False if `wait` ends first.
 
         It takes no place in the queue. Raises LockUnavailableError or LockConflictError.
         """
+        if misnamed:
+            raise only_wait(self, "wait_released", misnamed)
         return run(self._twin.wait_released, wait)
 
     def __call__(self, function: Callable[P, T]) -> Callable[P, T]:

@@ -15,7 +15,7 @@ FAST = 1.01  # the server's clock
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=HealthCheck)
 
 durations = st.floats(0.01, 1) | st.floats(1, 30 * 86400)
-terms = st.builds(Options, lease=durations, renew=st.booleans(), max_hold=st.none() | durations)
+terms = st.builds(Options, lease=durations, renew=st.booleans(), max_hold=st.just(float("inf")) | durations)
 # Times are in leases, so that most histories live through a few renewals.
 events = st.tuples(
     st.sampled_from([*["confirmed"] * 6, "failed", "failed", "renewing", "abandon", "end"]),

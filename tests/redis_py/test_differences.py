@@ -60,9 +60,9 @@ async def test_an_outage_is_the_librarys_connection_error(side):
 @pytest.mark.parametrize(
     ("argument", "value", "error"),
     [
-        ("name", b"\xff", ValueError),
-        ("name", "", ValueError),
-        ("name", 7, TypeError),
+        ("name", "\ud800", ValueError),
+        ("name", None, TypeError),
+        ("name", True, TypeError),
         ("timeout", -1, ValueError),
         ("timeout", float("inf"), ValueError),
         ("timeout", "5", TypeError),
