@@ -237,7 +237,12 @@ class ServerClaim:
         if insist:
             request.insist_until = self.insistence(limit)
         if router.topology.follows_late:
-            router.topology.repeat_after_switch(lambda: self._release(clock.now() + GRACE, manner))
+
+            def repeat() -> None:
+                request.effect = Effect.REPEATED  # if it is still under way, this copy may leave it nothing to find
+                self._release(clock.now() + GRACE, manner)
+
+            router.topology.repeat_after_switch(repeat)
         return self.submit(request, address)
 
     def insistence(self, limit: float) -> float:
