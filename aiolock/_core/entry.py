@@ -136,7 +136,7 @@ class Entry:
     async def run_errand(self, work: Callable[[], T]) -> T:
         self.require_unreleased()
         self.check()
-        errand = Errand(work)
+        errand = Errand(work, self.name)
         self.errands += (errand,)
         errand.ended.add_done_callback(self._errand_ended)
         return await errand.outcome()
