@@ -11,6 +11,8 @@ The layers, each importing only from those below it:
     _base/          errors, options, modes, the clock, telemetry
 """
 
+__version__ = "0.3.0"  # first, since telemetry reads it as it is imported
+
 from ._api.base import AsyncBaseLock
 from ._api.hold import Hold
 from ._api.multilock import AsyncRedisMultiLock
@@ -31,7 +33,6 @@ from ._base.errors import (
 )
 from ._base.info import Holder, LockInfo
 
-__version__ = "0.3.0"
 __all__ = [
     "AsyncBaseLock",
     "AsyncRedisLock",

@@ -1,8 +1,12 @@
-"""OpenTelemetry metrics and spans. `telemetry` is None unless the API is installed."""
+"""OpenTelemetry metrics and spans. `telemetry` is false until the application has set a provider."""
 
-from functools import lru_cache
-from typing import Protocol
+import sys
+import time
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any, Protocol
 
+from .hooks import here
 from .modes import Access
 
 Labels = dict[str, str]
@@ -16,12 +20,31 @@ def labels_of(access: Access, group: str | None) -> Labels:
     return {"aiolock.mode": access.value} | ({} if group is None else {"aiolock.group": group})
 
 
-class Span(Protocol):
-    """What we use of OpenTelemetry's, which may not be installed."""
+class Span:
+    """One wait. The tracer may get to it late, so it is given the times."""
 
-    def set_attribute(self, key: str, value: bool) -> None: ...
+    _span: Any = None  # stays so if its start was dropped
 
-    def end(self) -> None: ...
+    def start(self, tracer: Any, attributes: Labels, at: int) -> None:
+        self._span = tracer.start_span("aiolock wait", attributes=attributes, start_time=at)
+
+    def end(self, granted: bool, at: int) -> None:
+        if self._span is not None:
+            self._span.set_attribute("aiolock.granted", granted)
+            self._span.end(at)
+
+
+class _Level(Protocol):
+    """An up-down counter."""
+
+    def add(self, amount: int, attributes: Labels) -> None: ...
+
+
+def _report(call: Callable[..., object], *arguments: object) -> None:
+    if shelter := here.shelter:
+        shelter.measurements.post(partial(call, *arguments))
+    else:
+        call(*arguments)
 
 
 class Telemetry:
@@ -30,8 +53,19 @@ class Telemetry:
     def __init__(self) -> None:
         from opentelemetry import metrics, trace
 
-        meter = metrics.get_meter("aiolock")
-        self._tracer = trace.get_tracer("aiolock")
+        # The API has no quick, public way to ask whether a provider has been set.
+        self._metrics, self._trace = vars(sys.modules["opentelemetry.metrics._internal"]), vars(trace)
+        version = sys.modules[__name__.rsplit(".", 2)[0]].__version__
+        # The environment may name a provider that can't be loaded. The API logs that, and one may yet be set in code.
+        try:
+            meter = metrics.get_meter("aiolock", version)
+        except Exception:
+            meter = metrics.get_meter("aiolock", version, self._metrics["_PROXY_METER_PROVIDER"])
+        try:
+            self._tracer = trace.get_tracer("aiolock", version)
+        except Exception:
+            self._tracer = trace.get_tracer("aiolock", version, trace.ProxyTracerProvider())
+        self._owed: dict[tuple[object, ...], int] = {}
         self._waits = meter.create_histogram(
             "aiolock.wait.duration", "s", "Time from asking to a grant", explicit_bucket_boundaries_advisory=_SECONDS
         )
@@ -48,38 +82,55 @@ class Telemetry:
         self._losses = meter.create_counter("aiolock.losses", "{hold}", "Grants lost before their release")
         self._failures = meter.create_counter("aiolock.renewal.failures", "{renewal}", "Renewals without an answer")
 
+    def __bool__(self) -> bool:
+        return (
+            self._metrics.get("_METER_PROVIDER", True) is not None
+            or self._trace.get("_TRACER_PROVIDER", True) is not None
+        )
+
     def queued(self, labels: Labels, name: str) -> Span:
-        self._waiting.add(1, labels)
-        return self._tracer.start_span("aiolock wait", attributes={"aiolock.name": name, **labels})
+        self._move(self._waiting, 1, labels)
+        span = Span()
+        _report(span.start, self._tracer, {"aiolock.name": name, **labels}, time.time_ns())
+        return span
 
     def dequeued(self, labels: Labels, span: Span, granted: bool) -> None:
-        self._waiting.add(-1, labels)
-        span.set_attribute("aiolock.granted", granted)
-        span.end()
+        self._move(self._waiting, -1, labels)
+        _report(span.end, granted, time.time_ns())
 
     def entered(self, labels: Labels, waited: float) -> None:
-        self._waits.record(waited, labels)
+        _report(self._waits.record, waited, labels)
 
     def holding(self, labels: Labels, change: int) -> None:
-        self._held.add(change, labels)
+        self._move(self._held, change, labels)
 
     def released(self, labels: Labels, held: float) -> None:
-        self._holds.record(held, labels)
+        _report(self._holds.record, held, labels)
 
     def timed_out(self, labels: Labels, refused: bool) -> None:
-        self._timeouts.add(1, labels)
+        _report(self._timeouts.add, 1, labels)
         if refused:
-            self._refusals.add(1, labels)
+            _report(self._refusals.add, 1, labels)
 
     def lost(self, labels: Labels) -> None:
-        self._losses.add(1, labels)
+        _report(self._losses.add, 1, labels)
 
     def renewal_failed(self, labels: Labels) -> None:
-        self._failures.add(1, labels)
+        _report(self._failures.add, 1, labels)
+
+    def _move(self, level: _Level, change: int, labels: Labels) -> None:
+        """A change that is dropped goes with the next, or the level would be wrong for good."""
+        if shelter := here.shelter:
+            key = shelter.measurements, level, *labels.values()
+            change += self._owed.pop(key, 0)
+            if not shelter.measurements.post(partial(level.add, change, labels)):
+                self._owed[key] = change
+        else:
+            level.add(change, labels)
 
 
 telemetry: Telemetry | None
 try:
     telemetry = Telemetry()
-except (ImportError, TypeError):  # absent, or too old for bucket advice
+except Exception:  # absent, broken, or too old for bucket advice
     telemetry = None
