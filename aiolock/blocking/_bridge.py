@@ -15,6 +15,7 @@ from .._core.cleanup import GRACE
 from .._core.runtime import current_runtime
 from ._engine import running_engine, start_engine
 from ._native import Gate, closed_gate
+from ._shelter import after_delivery
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -54,7 +55,7 @@ class _Job(Generic[T]):
             self.error = error
         _running.discard(self._task)  # not in a callback, whose turn of the loop would contend with the caller
         self._task = None  # freed in the caller, its weak references' callbacks would swallow a signal's exception
-        self.done.release()
+        after_delivery(self.done.release)
 
     async def _clean_up(self, cleaned: Gate | None) -> None:
         try:
@@ -83,7 +84,7 @@ def run(
         raise RuntimeError("a blocking lock can't be used while the interpreter shuts down, as from a finaliser")
     loop = (running_engine() or start_engine()).loop
     if asyncio._get_running_loop() is loop:  # noqa: SLF001  # the public one raises, which is slow
-        raise RuntimeError("a blocking lock can't be used on aiolock's own thread, as from a log handler")
+        raise RuntimeError("a blocking lock can't be used on aiolock's own thread, as from a finaliser")
     job = _Job(lambda: function(*arguments), undo)
     try:
         loop.call_soon_threadsafe(job.start)

@@ -9,8 +9,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import ParamSpec, TypeVar
 
+from .._base import clock
 from .._core.runtime import Runtime, current_runtime
 from ._native import closed_gate, start_native_thread
+from ._shelter import note_caller, sheltered
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -53,6 +55,9 @@ class _Errands(ThreadPoolExecutor):
 class _Loop(asyncio.SelectorEventLoop):
     """Its wake-up lets a signal handler's TimeoutError through, where asyncio's swallows every OSError."""
 
+    def time(self) -> float:
+        return clock.now()  # a test may freeze the usual one
+
     def _write_to_self(self) -> None:
         try:  # noqa: SIM105  # each call comes here, and suppress() is slow
             self._csock.send(b"\0")  # type: ignore[attr-defined]
@@ -73,13 +78,13 @@ class Engine:
 
     def __init__(self) -> None:
         """Call this on that thread: gevent's selector belongs to the one that makes it."""
-        self.loop = _Loop()  # whatever the application's policy: a fork must find it harmless
+        self.loop = sheltered(_Loop)  # whatever the application's policy: a fork must find it harmless
         self.loop.set_default_executor(_Errands())
         self.loop.call_soon(self._note_runtime)
 
     def run(self) -> None:
         while True:
-            with contextlib.suppress(SystemExit, KeyboardInterrupt):  # as from a log handler
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):  # as from a finaliser
                 self.loop.run_forever()
 
     def _note_runtime(self) -> None:
@@ -102,6 +107,7 @@ def running_engine() -> Engine | None:
 
 
 def start_engine() -> Engine:
+    note_caller()
     started = closed_gate()
 
     def main() -> None:
