@@ -1,6 +1,7 @@
 """Waiting for a name's holders to leave, without queueing for it."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable
 from math import inf
 
@@ -51,11 +52,10 @@ class Party:
 
     async def wait(self, until: float) -> bool:
         """Call it once the party has `seen` its first read."""
-        try:
-            async with asyncio.timeout(None if until == inf else until - clock.now()):
-                await self.over.wait()
-        except TimeoutError:
-            pass
+        while not self.over.is_set() and (left := until - clock.now()) > 0:  # the loop's timers can fire early
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(None if left == inf else left):
+                    await self.over.wait()
         if self.trouble is not None:
             raise self.trouble.with_traceback(None)
         return self.over.is_set()

@@ -58,7 +58,7 @@ class Gate:
     def open_at(self, when: float) -> None:
         self._stop_timer()
         if (delay := when - clock.now()) > 0:
-            self.open, self._timer = False, self._loop.call_later(delay, self.open_at, -inf)
+            self.open, self._timer = False, self._loop.call_later(delay, self.open_at, when)
         else:
             self.open = True
             for request in self.take_all():
