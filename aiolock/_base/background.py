@@ -5,6 +5,8 @@ from collections.abc import Coroutine
 from contextvars import Context
 from typing import Any, TypeAlias, TypeVar
 
+from .frozen import keep_timers_going
+
 T = TypeVar("T")
 
 Call: TypeAlias = Coroutine[Any, Any, T]  # what an `async def` returns
@@ -14,6 +16,7 @@ class Background:
     """The package's tasks and closing sockets on one event loop."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        keep_timers_going(loop)
         self.loop = loop
         self._unfinished: set[asyncio.Future[None]] = set()
 

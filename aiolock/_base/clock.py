@@ -12,7 +12,10 @@ from functools import partial
 # A lease runs on while the host is suspended. time.monotonic() does so only on Windows.
 _COUNTS_SUSPENDS = getattr(time, "CLOCK_BOOTTIME", None) or getattr(time, "CLOCK_MONOTONIC", None)
 
-now: Callable[[], float] = time.monotonic if _COUNTS_SUSPENDS is None else partial(time.clock_gettime, _COUNTS_SUSPENDS)
+# Inside a partial, it is out of the reach of freezegun, which replaces every module's own references.
+now: Callable[[], float] = (
+    partial(time.monotonic) if _COUNTS_SUSPENDS is None else partial(time.clock_gettime, _COUNTS_SUSPENDS)
+)
 jitter = random.SystemRandom().uniform  # forked workers must not share a sequence
 
 

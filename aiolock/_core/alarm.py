@@ -4,16 +4,18 @@ import asyncio
 from math import inf
 
 from .._base import clock
+from .._base.frozen import keep_timers_going
 
 
 class Alarm:
     """Lets one task sleep until it is woken. A wake-up that comes before the sleep is not lost."""
 
-    __slots__ = ("_ringing", "woken")
+    __slots__ = ("_ringing", "_timer", "woken")
 
     def __init__(self) -> None:
         self.woken = False
         self._ringing: asyncio.Future[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
 
     @property
     def sleeping(self) -> bool:
@@ -28,11 +30,23 @@ class Alarm:
         if not self.woken:
             loop = asyncio.get_running_loop()
             self._ringing = loop.create_future()
-            # Some loops round timers down to the millisecond.
-            timer = None if until == inf else loop.call_later(until - clock.now() + 0.001, self.wake)
+            if until != inf:
+                self._set(loop, until)
             try:
                 await self._ringing
             finally:
-                if timer is not None:
-                    timer.cancel()
+                if self._timer is not None:
+                    self._timer.cancel()
+                    self._timer = None
         self.woken = False
+
+    def _set(self, loop: asyncio.AbstractEventLoop, until: float) -> None:
+        # Some loops round timers down to the millisecond.
+        self._timer = loop.call_later(until - clock.now() + 0.001, self._ring, loop, until)
+
+    def _ring(self, loop: asyncio.AbstractEventLoop, until: float) -> None:
+        if clock.now() >= until:
+            self.wake()
+        else:  # the loop's clock has leapt, perhaps since freezegun was imported just now
+            keep_timers_going(loop)
+            self._set(loop, until)

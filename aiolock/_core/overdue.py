@@ -28,13 +28,19 @@ class Overdue:
         self._hold = hold
         self._after = after
         self._due = clock.now() + after
-        self._timer: asyncio.TimerHandle | None = loop.call_later(after, self._warn, context=Context())
+        self._timer: asyncio.TimerHandle | None = loop.call_later(after, self._look, loop, context=Context())
 
     def end(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
             if clock.now() > self._due:  # the body kept the loop from running the timer
                 self._warn()
+
+    def _look(self, loop: asyncio.AbstractEventLoop) -> None:
+        if (left := self._due - clock.now()) > 0:  # the loop's clock has leapt
+            self._timer = loop.call_later(left + 0.001, self._look, loop)
+        else:
+            self._warn()
 
     def _warn(self) -> None:
         self._timer, hold = None, self._hold
