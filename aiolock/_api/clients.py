@@ -13,6 +13,7 @@ from .._net.libraries import (
     is_sync_client,
     library_of,
 )
+from .._net.overrides import MOCK_ADVICE, is_mock, refuse_overrides
 from .._net.settings import pool_of
 from .._net.twins import twin_of
 from .._store.keys import is_reserved
@@ -26,7 +27,8 @@ def check_client(client: Client, blocking_name: str = "RedisLock") -> Client:
         hint = "; make one with redis.asyncio.from_url()" if isinstance(client, str) else ""
         if is_sync_client(client):
             hint = f"; for a synchronous client, use aiolock.blocking.{blocking_name}"
-        raise TypeError(f"client must be a redis.asyncio client, not {_type_of(client)}{hint}")
+        raise _wrong_kind("a redis.asyncio client", client, hint)
+    refuse_overrides(client, sync=False)
     _refuse_replicas(client)
     return client
 
@@ -41,7 +43,8 @@ def asyncio_twin(client: SyncClient, blocking_name: str = "RedisLock") -> Client
         if is_asyncio_client(client):
             prefix = "Async" if blocking_name[0].isupper() else ""  # a function has the same name in both
             hint = f"; for an asyncio client, use aiolock.{prefix}{blocking_name}"
-        raise TypeError(f"client must be a synchronous redis client, not {_type_of(client)}{hint}")
+        raise _wrong_kind("a synchronous redis client", client, hint)
+    refuse_overrides(client, sync=True)
     _refuse_replicas(client)
     return cast(Client, twin_of(client))
 
@@ -76,6 +79,7 @@ def _refuse_replicas(client: Client | SyncClient) -> None:
         raise ValueError("client must come from master_for(), not slave_for(): a replica can't hold a lock")
 
 
-def _type_of(client: object) -> str:
+def _wrong_kind(wanted: str, client: object, hint: str) -> TypeError:
     # Only the type is shown: a URL may hold a password.
-    return f"{type(client).__module__}.{type(client).__qualname__}".removeprefix("builtins.")
+    kind = f"{type(client).__module__}.{type(client).__qualname__}".removeprefix("builtins.")
+    return TypeError(f"client must be {wanted}, not {kind}{f'; {MOCK_ADVICE}' if is_mock(client) else hint}")

@@ -85,10 +85,6 @@ def _pool_twin(pool: Any) -> Any:
 
 
 def _manager_twin(manager: Any) -> Any:
-    stock = library_of(manager).sync.Sentinel
-    for method in ("discover_master", "check_master_state"):
-        if getattr(getattr(manager, method), "__func__", None) is not getattr(stock, method):
-            raise refusal(f"{type(manager).__name__}.{method}()")
     return _manager_like(manager, [twin_of(each) for each in list(manager.sentinels)])
 
 
