@@ -8,7 +8,6 @@ from redis.asyncio.connection import AbstractConnection
 from redis.crc import key_slot
 
 from .._base.background import Background
-from .libraries import library_of
 from .refusals import code_of
 from .settings import private_settings, without_own_hook
 from .topology import Address, Topology
@@ -26,7 +25,7 @@ class Cluster(Topology):
     is_cluster = True
 
     def __init__(self, background: Background, client: RedisCluster) -> None:
-        super().__init__(background, library_of(client), client.connection_kwargs)
+        super().__init__(background, client)
         self._client = client
         self._slots: dict[int, Address] = {}
         self._nodes: dict[Address, None] = {}  # every node heard of; the last to fail comes last

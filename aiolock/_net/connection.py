@@ -24,7 +24,12 @@ WINDOW = 512  # with so many replies owed, only urgent exchanges are written
 PATIENCE = 3.0  # silence after which a connection that owes a reply is given up
 DOUBT_AFTER = 1.05  # silence after which a second connection asks whether the server is silent too
 
-pack_command = cast(Callable[[tuple[Word, ...]], bytes], hiredis.pack_command)
+_pack = cast(Callable[[tuple[Word, ...]], bytes], hiredis.pack_command)
+
+
+def pack_command(words: tuple[Word, ...]) -> bytes:
+    """hiredis gets only bytes: it crashes if a signal handler raises while it converts a number."""
+    return _pack(tuple([word if type(word) is bytes else f"{word}".encode() for word in words]))  # type: ignore[str-bytes-safe]
 
 
 class Urgency(Enum):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias, cast
 
@@ -18,6 +19,9 @@ Reply: TypeAlias = Any
 READ_SIZE = 32768
 _INCOMPLETE = object()
 _UNASKED = getattr(hiredis, "PushNotification", ())  # RESP3's notices, which answer no command
+# hiredis makes room for an array as soon as it reads the header, and waits for a string of any length. No real reply
+# has a hundred million elements, or a string of a gigabyte. The last choice is a header that may be cut short.
+_SUSPECT = re.compile(rb"[*%~>|$=!](?:(?<![$=!])\d{9}|\d{10}|(\d*\Z))")
 
 
 class ClosedByUs(ConnectionAbortedError):
@@ -46,12 +50,13 @@ class Link(Protocol):
 
 
 def take_over(connection: AbstractConnection, receiver: Receiver, background: Background) -> Link:
-    """This is the one place that uses redis-py's private names. The version matrix pins them."""
-    writer, reader, parser = connection._writer, connection._reader, connection._parser  # noqa: SLF001
-    if not isinstance(writer, asyncio.StreamWriter) or reader is None:
+    """The quick link needs redis-py's private names. Where one of them is missing, the slower link does without."""
+    writer, reader, parser = (getattr(connection, name, None) for name in ("_writer", "_reader", "_parser"))
+    parse_error = getattr(parser, "parse_error", None)
+    if not (isinstance(writer, asyncio.StreamWriter) and isinstance(reader, asyncio.StreamReader) and parse_error):
         return BorrowedLink(connection, receiver, background)
     connection._writer = connection._reader = None  # noqa: SLF001
-    link = SocketLink(writer, library_of(connection), parser.parse_error, receiver, background)
+    link = SocketLink(writer, library_of(connection), parse_error, receiver, background)
     if reader.at_eof() or writer.is_closing():  # the server's goodbye went to redis-py
         writer.transport.abort()
         background.loop.call_soon(link.connection_lost, None)
@@ -75,6 +80,7 @@ class SocketLink(asyncio.BufferedProtocol):
         self._parser = hiredis.Reader(self._errors.InvalidResponse, parse_error, notEnoughData=_INCOMPLETE)
         self._buffer = bytearray(READ_SIZE)
         self._view = memoryview(self._buffer)
+        self._kept = 0  # bytes at the start of the buffer, of a header whose end has yet to come
         self._receiver = to
         self._full = self._closed_by_us = False
         self._gone = background.loop.create_future()
@@ -96,14 +102,28 @@ class SocketLink(asyncio.BufferedProtocol):
             self._transport.abort()  # and we wait for no answer
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return self._view
+        return self._view[self._kept :] if self._kept else self._view
 
     def buffer_updated(self, nbytes: int) -> None:
-        self._parser.feed(self._buffer, 0, nbytes)  # type: ignore[arg-type]  # it takes any buffer
+        end = self._kept + nbytes
+        fed = searched = self._kept = 0
         try:
-            while (reply := self._parser.gets()) is not _INCOMPLETE:
-                if not isinstance(reply, _UNASKED):
-                    self._receiver.receive(reply)
+            while True:
+                suspect = _SUSPECT.search(self._buffer, searched, end)
+                stop = end if suspect is None else suspect.start()
+                self._parser.feed(self._buffer, fed, stop - fed)  # type: ignore[arg-type]  # it takes any buffer
+                while (reply := self._parser.gets()) is not _INCOMPLETE:
+                    if not isinstance(reply, _UNASKED):
+                        self._receiver.receive(reply)
+                if suspect is None:
+                    return
+                if suspect[1] is not None:
+                    self._kept = end - stop
+                    self._buffer[: self._kept] = self._buffer[stop:end]
+                    return
+                if not self._parser.has_data():  # else it is inside a string, where this is just text
+                    raise self._errors.InvalidResponse("the reply claims a size that no real one has")
+                fed, searched = stop, suspect.end()
         except self._errors.InvalidResponse as error:  # nothing after it can be trusted
             self._receiver.close(error)
 

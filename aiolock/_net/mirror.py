@@ -1,20 +1,19 @@
 """A synchronous pool's settings, as the asyncio connections of the same library take them."""
 
-import asyncio
 import ssl
 import sys
 import weakref
 from collections.abc import ItemsView, Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
 from .libraries import Library, library_of
+from .logins import BlockingProvider, log_in_off_loop
 from .settings import Settings, defaults_of, is_for_the_pool
 
 # These belong to the synchronous machinery, and say nothing of where a connection leads or as whom.
 _LEFT_BEHIND = {
-    *("command_packer", "connection_pool", "event_dispatcher", "himport_registry", "metadata_resolver", "parser_class"),
+    *("connection_pool", "event_dispatcher", "himport_registry", "metadata_resolver", "parser_class"),
     *("max_connections", "queue_class", "retry", "retry_on_error", "timeout", "connection_pool_class"),
 }
 _CONNECTIONS = (
@@ -39,6 +38,8 @@ class Mirror(Mapping[str, Any]):
         self.source = weakref.ref(source)
         self._library = library_of(source)
         self.connection_class = _asyncio_class(self._library, sync_class)
+        if source.connection_kwargs.get("socket_type"):
+            self.connection_class = _in_one_family(self.connection_class)
         self._sync_class = sync_class if isinstance(sync_class, type) else self.connection_class  # or a fake's factory
         self._added: Settings = {}
         self._state: _State | None = None
@@ -93,10 +94,13 @@ class Mirror(Mapping[str, Any]):
                     raise refusal(key)
         if settings.get("ssl_cert_reqs") in _VERIFY_WORDS:  # some asyncio versions take only the word
             settings["ssl_cert_reqs"] = _VERIFY_WORDS[settings["ssl_cert_reqs"]]
+        for key in ("ssl_ciphers", "ssl_certfile", "ssl_keyfile"):  # some take only None for "not set"
+            if settings.get(key) == "":
+                settings[key] = None
         if settings.get("ssl_certfile") and not settings["ssl_keyfile"]:  # and show no certificate without a key file
             settings["ssl_keyfile"] = settings["ssl_certfile"]
         if settings.get("credential_provider") is not None:
-            settings["credential_provider"] = _BlockingProvider(settings["credential_provider"])
+            settings["credential_provider"] = BlockingProvider(settings["credential_provider"])
             settings[self._library.connect_hook] = log_in_off_loop
         if "client_class" in settings:  # fakeredis's
             settings["client_class"] = self._library.server
@@ -122,28 +126,19 @@ class ClusterMirror(Mirror):
         return {key: read[key] for key in read if key not in unused and not (plain and key.startswith("ssl_"))}
 
 
-@dataclass(frozen=True)
-class _BlockingProvider:
-    """Equal for one provider. It also hides a streaming one, whose only listener an asyncio client would replace."""
-
-    provider: Any = field(repr=False)
-
-
-async def log_in_off_loop(connection: Any) -> None:
-    """A connect hook, because valkey-py and early redis-py would call even a wrapped provider on the loop."""
-    blocking = connection.credential_provider
-    *user, password = await asyncio.get_running_loop().run_in_executor(None, blocking.provider.get_credentials)
-    fixed = library_of(connection).sync.UsernamePasswordCredentialProvider
-    connection.credential_provider = fixed(user[0] if user else None, password)
-    try:
-        await connection.on_connect()
-    finally:
-        connection.credential_provider = blocking
-
-
 def refusal(setting: str) -> TypeError:
     """Only the name is shown: the value may be a password."""
     return TypeError(f"the client's {setting} can't be carried over to the lock's own connections, which use asyncio")
+
+
+@cache
+def _in_one_family(kind: Any) -> Any:
+    """A synchronous connection takes `socket_type` for its address family, and an asyncio one ignores it."""
+
+    def arguments(self: Any) -> Settings:
+        return {**kind._connection_arguments(self), "family": self.socket_type}  # noqa: SLF001
+
+    return type(kind.__name__, (kind,), {"_connection_arguments": arguments, "__module__": __name__})
 
 
 @cache

@@ -56,6 +56,9 @@ BY_CODE = {
 _BY_WORDS = {
     "max number of clients": Remedy.MOVE_AND_WAIT,
     ".*non local key": Remedy.RERUN,  # in a migrating slot, a script stops at a key that it has just deleted
+    ".*during rehashing of": Remedy.RERUN,  # the same, as Redis 8 words it
+    ".*while the cluster is down": Remedy.WAIT,  # a script's first write, with cluster-allow-reads-when-down
+    ".*access a slot not served": Remedy.WAIT,
     "WAIT cannot be used with": Remedy.MOVE,  # a master that was demoted just before
     "no upstream host": Remedy.WAIT,  # Envoy
     "upstream failure": Remedy.RERUN,  # Envoy

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from .._base import clock
 from .._base.background import Background
-from .connection import Connection, State
+from .connection import Command, Connection, State
 from .lane import Lane, ServerMemory
 from .link import ClosedByUs
 from .pacing import Ticker, backoff
@@ -64,6 +64,10 @@ class Router:
         self.used = True
         lane = self._lanes.get((self.topology.locate(key), 0))
         return lane if lane is not None and lane.connection.state is State.OPEN else None
+
+    def send_to_all(self, *words: bytes) -> None:
+        for lane in self._lanes.values():
+            lane.connection.send(Command(*words))
 
     def disconnect(self, why: str) -> None:
         """Close every connection. Unanswered requests are sent again, on new ones."""

@@ -8,24 +8,30 @@ import asyncio
 import copy
 from collections import deque
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, cast
 
 from redis.asyncio.connection import AbstractConnection
 from redis.asyncio.sentinel import SentinelConnectionPool, SentinelManagedConnection
 
 from .._base.background import Background
+from .._base.errors import without_echo
 from .connection import PATIENCE, Command, Connection
 from .libraries import Library
 from .link import ClosedByUs, Reply
 from .pacing import within
 from .settings import private_settings
 from .topology import Address, SingleServer
-from .witness import Naming, SentinelWitness
+from .witness import Naming, SentinelWitness, naming_in
 
 STRAGGLERS = 0.2  # how long the other Sentinels have, once there is an address to go on with
 PING_AFTER_SWEEPS = 5
 ANNOUNCED_WITHIN_SWEEPS = 3
+
+SUBSCRIBE_REFUSED = (
+    "Sentinel refuses a subscription to +switch-master (%s), so locks ask it each second, and follow a failover "
+    "that much later: allow its user +subscribe and &+switch-master"
+)
 
 
 class _Opinion(NamedTuple):
@@ -36,6 +42,17 @@ class _Opinion(NamedTuple):
     master: tuple[str, int]
     named: tuple[str, int]  # as the Sentinel has it, before the client's settings changed it
     replicas: int
+
+
+class _Question(Command):
+    """A command whose reply goes to a callback."""
+
+    def __init__(self, on_reply: Callable[[Connection, Reply], None], *words: bytes) -> None:
+        super().__init__(*words)
+        self._on_reply = on_reply
+
+    def answer(self, connection: Connection, reply: Reply) -> None:
+        self._on_reply(connection, reply)
 
 
 class _Abortable:
@@ -69,9 +86,15 @@ class SentinelMaster(SingleServer):
 
     follows_late = True
 
-    def __init__(self, background: Background, pool: SentinelConnectionPool, on_switch: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        background: Background,
+        pool: SentinelConnectionPool,
+        on_switch: Callable[[], None],
+        warn: Callable[[str, str], None],
+    ) -> None:
         super().__init__(background, pool)
-        self._pool = pool  # its connections refer to it only weakly
+        self._warn = warn
         self._background = background
         self._service: str = pool.service_name
         self._manager = pool.sentinel_manager
@@ -83,6 +106,7 @@ class SentinelMaster(SingleServer):
         # These go by the Sentinel's index.
         self._listeners: dict[Address, Connection] = {}
         self._hearing: set[Address] = set()
+        self._polled: dict[Address, object] = {}  # those that refuse a subscription, with what each last said
         self._to_ask: set[int] = set()
         self._asking: dict[int, asyncio.Task[None]] = {}
         self._answers: dict[int, _Opinion | Exception] = {}
@@ -100,7 +124,8 @@ class SentinelMaster(SingleServer):
             trouble = next(iter(self._answers.values()), "no answer")
             not_found = self.library.asyncio.sentinel.MasterNotFoundError
             raise not_found(f"no Sentinel names a master for {self._service!r}: {trouble}")
-        await cast(SentinelManagedConnection, connection).connect_to(self._known.master)  # type: ignore[no-untyped-call]
+        master = self._known.master
+        await self._dial(master[0], partial(cast(SentinelManagedConnection, connection).connect_to, master))
         self._unreachable = False
 
     def failed(self, address: Address) -> None:
@@ -116,13 +141,17 @@ class SentinelMaster(SingleServer):
             self._releases.popleft()
         self._listen()
         for index in range(len(self._sentinels)):
-            if index not in self._hearing or not isinstance(self._answers.get(index), _Opinion):
+            in_touch = index in self._hearing or index in self._polled
+            if not in_touch or not isinstance(self._answers.get(index), _Opinion):
                 self._ask_soon(index)
+            elif index in self._polled:
+                self._listeners[index].send(_Question(self._compare, b"SENTINEL", b"MASTERS"))
         if self._sweeps % PING_AFTER_SWEEPS == 0:
             for listener in self._listeners.values():
                 listener.send(Command(b"ping"))
 
     def close(self) -> None:
+        super().close()
         self.witness.close()
         for sentinel in self._sentinels:
             sentinel.close()
@@ -137,14 +166,27 @@ class SentinelMaster(SingleServer):
             if index not in self._listeners:
                 listener = Connection(self._background, sentinel, index, self._listener_closed, self._heard)
                 self._listeners[index] = listener
-                listener.send(Command(b"subscribe", b"+switch-master"))
+                listener.send(_Question(self._subscribed, b"subscribe", b"+switch-master"))
+
+    def _subscribed(self, listener: Connection, reply: Reply) -> None:
+        if isinstance(reply, Exception):
+            self._polled[listener.address] = None
+            self._warn(SUBSCRIBE_REFUSED, without_echo(reply))
+
+    def _compare(self, listener: Connection, masters: Reply) -> None:
+        """Asking in full takes a new connection, so that waits for news."""
+        said = naming_in(masters, self._service)
+        if said is None or said != self._polled[listener.address] or self._unreachable:
+            self._polled[listener.address] = said
+            self._ask_soon(cast(int, listener.address))
 
     def _listener_closed(self, listener: Connection, error: Exception) -> None:
         del self._listeners[listener.address]
         self._hearing.discard(listener.address)
+        self._polled.pop(listener.address, None)
 
     def _heard(self, listener: Connection, reply: Reply) -> bool:
-        if isinstance(reply, (Exception, bytes)) or reply[0] == b"pong":
+        if not isinstance(reply, list) or reply[:1] not in ([b"subscribe"], [b"message"]):
             return False
         self._hearing.add(listener.address)
         self._ask_soon(cast(int, listener.address))  # after subscribing too: an announcement may have been missed

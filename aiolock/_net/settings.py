@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from .libraries import Client, SyncClient, is_cluster, is_sentinel_pool, library_of
 
@@ -53,6 +54,42 @@ def destination(pool: Any, settings: Settings) -> object:
     if is_cluster(pool):
         settings = without_own_hook(pool, settings)
     return kind, {key: value for key, value in essentials(settings).items() if value != defaults.get(key, ...)}
+
+
+class SharedSettings:
+    """The settings of connections that serve several pools, any of which may change its own.
+
+    The connections follow a change that all of the pools have made. Until then they stay as they were, except that
+    after a refused login they try another pool's password for the same user.
+    """
+
+    def __init__(self, pool: Any) -> None:
+        self._first = pool  # kept alive, since Sentinel's connections refer to it weakly
+        self.pools: WeakKeyDictionary[Any, None] = WeakKeyDictionary({pool: None})
+        self._adopt(pool)
+
+    def current(self) -> Settings:
+        if not any(destination(pool, pool.connection_kwargs) == self.destination for pool in self.pools):
+            theirs = destination(self._first, self._first.connection_kwargs)
+            if all(destination(pool, pool.connection_kwargs) == theirs for pool in self.pools):
+                self._adopt(self._first)
+        return self._settings
+
+    def refused(self) -> None:
+        place = destination(self._first, {**self._settings, "password": None})
+        for pool in list(self.pools):
+            settings = pool.connection_kwargs
+            differs = destination(pool, settings) != self.destination
+            if differs and destination(pool, {**settings, "password": None}) == place:
+                self.pools[pool] = self.pools.pop(pool)  # to the back, so that each gets its turn
+                self._adopt(pool)
+                return
+
+    def _adopt(self, pool: Any) -> None:
+        first = dict(self._first.connection_kwargs)
+        incidental = {key: first[key] for key in first if key in _INCIDENTAL}
+        self._settings = incidental | essentials(pool.connection_kwargs)
+        self.destination = destination(pool, self._settings)
 
 
 def without_own_hook(cluster: Any, settings: Settings) -> dict[str, Any]:

@@ -1,15 +1,17 @@
 """Where a key's commands go."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Any
 
 from redis.asyncio import ConnectionPool
 from redis.asyncio.connection import AbstractConnection
 
 from .._base.background import Background
-from .libraries import Library, library_of
+from .libraries import library_of
 from .lookups import Lookups
-from .settings import Settings, private_settings
+from .refusals import Remedy, remedy_for
+from .settings import Settings, SharedSettings, private_settings
 
 Address = Hashable
 
@@ -22,10 +24,14 @@ class Topology(ABC):
     moves = 0  # how often a key has turned out to have a new server
     tries = 3  # connections that a request may see fail before it fails too
 
-    def __init__(self, background: Background, library: Library, settings: Settings) -> None:
-        self.library = library
-        self.settings = settings
+    def __init__(self, background: Background, pool: Any) -> None:
+        self.library = library_of(pool)
+        self.shared = SharedSettings(pool)
         self.lookups = Lookups(background)
+
+    @property
+    def settings(self) -> Settings:
+        return self.shared.current()
 
     def locate(self, key: bytes) -> Address:
         return "server"
@@ -34,7 +40,15 @@ class Topology(ABC):
     def connection(self, address: Address, subscriber: bool) -> AbstractConnection: ...
 
     async def connect(self, connection: AbstractConnection, address: Address) -> None:
-        await self.lookups.dial(getattr(connection, "host", None), connection.connect)
+        await self._dial(getattr(connection, "host", None), connection.connect)
+
+    async def _dial(self, host: str | None, connect: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await self.lookups.dial(host, connect)
+        except self.library.error as error:
+            if remedy_for(error) is Remedy.LOG_IN:
+                self.shared.refused()
+            raise
 
     def redirected(self, error: Exception, source: Address) -> Address | None:
         """Learn from a MOVED or an ASK. Returns the address that it points to, if that can be followed."""
@@ -58,7 +72,7 @@ class SingleServer(Topology):
     """Whatever the address of a connection pool leads to."""
 
     def __init__(self, background: Background, pool: ConnectionPool) -> None:
-        super().__init__(background, library_of(pool), pool.connection_kwargs)
+        super().__init__(background, pool)
         self.connection_class = pool.connection_class
 
     def connection(self, address: Address, subscriber: bool) -> AbstractConnection:

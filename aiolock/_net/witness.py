@@ -81,6 +81,14 @@ def _read(service: str, masters: Reply, peers: Reply) -> _Report:
     return _Report(master, flags, int(state.get("num-slaves", 0)), quorate)
 
 
+def naming_in(masters: Reply, service: str) -> tuple[Naming, list[str]] | None:
+    """The master and its flags, from a reply to SENTINEL MASTERS."""
+    try:
+        return _read(service, masters, [])[:2]
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return None
+
+
 class _Sentinel:
     """One Sentinel, with its one question in flight. Its connection is made when it is first needed."""
 

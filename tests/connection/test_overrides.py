@@ -116,6 +116,6 @@ def test_an_asyncio_cluster_clients_override_is_refused():
 def test_a_synchronous_clusters_pool_class_is_refused():
     with ClusterGroup() as group:
         url, pool = group.masters[0].url, overriding(redis.ConnectionPool, "make_connection")
-        with redis.RedisCluster.from_url(url, connection_pool_class=pool) as client:
-            with pytest.raises(TypeError, match=r"Mine\.make_connection"):
-                blocking.RedisLock(client, "job")
+        client = redis.RedisCluster.from_url(url, connection_pool_class=pool)
+        with client, pytest.raises(TypeError, match=r"Mine\.make_connection"):
+            blocking.RedisLock(client, "job")
