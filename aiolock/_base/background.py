@@ -23,6 +23,7 @@ class Background:
     def spawn(self, job: Call[None], name: str) -> asyncio.Task[None]:
         # Not create_task(): a task factory could start it eagerly. Nor may it keep a caller's context alive.
         task = asyncio.Task(job, loop=self.loop, name=f"aiolock {name}", context=Context())
+        task._log_destroy_pending = False  # type: ignore[attr-defined]  # noqa: SLF001  # it goes with a dropped loop
         self.track(task)
         return task
 

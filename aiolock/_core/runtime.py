@@ -7,10 +7,11 @@ from collections import deque
 from collections.abc import AsyncGenerator
 from contextvars import Context
 from typing import Protocol
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from .._base import clock
 from .._base.background import Background
+from .._base.inheritance import close_inherited_sockets
 from .._base.log import log
 from .claim import Key
 from .cleanup import GRACE
@@ -40,14 +41,17 @@ class Session(Protocol):
 
 
 class Runtime:
-    """Everything that lives as long as one event loop: sessions, lines, the roster and the watchdog."""
+    """Everything that lives as long as one event loop: sessions, lines, the roster and the watchdog.
+
+    Only its loop keeps it alive, so a loop that is dropped unclosed takes the connections with it.
+    """
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self.sessions: list[Session] = []
         self.bindings: WeakKeyDictionary[object, object] = WeakKeyDictionary()  # finds a client's session quickly
         self.ended = False
-        self.disowned = False  # this process is a fork, so the loop and its holds are the parent's
+        self.pid = os.getpid()
         self.background = Background(loop)
         self.roster = Roster()
         self.turnstile = Turnstile(loop)
@@ -61,8 +65,13 @@ class Runtime:
             self._shutdown_hook.asend(None).send(None)
         # A loop that is run and closed by hand skips even that.
         self._close_loop = loop.close
-        with contextlib.suppress(AttributeError):
-            loop.close = self._close_with_loop  # type: ignore[method-assign]
+        vars(loop).update(close=self._close_with_loop, _aiolock_runtime=self)
+        _runtimes.add(self)
+
+    @property
+    def disowned(self) -> bool:
+        """Whether this process is a fork, so that the holds are the parent's. One made in C runs no hook to say so."""
+        return self.pid != os.getpid()
 
     def add_session(self, session: Session) -> None:
         self.sessions.append(session)
@@ -87,6 +96,9 @@ class Runtime:
 
     def _sweep(self) -> None:
         self._sweeper = None
+        if self.disowned:  # a daemon has gone on with its parent's loop, and can never release what this would renew
+            self.watchdog.close()
+            return
         self.watchdog.catch_up()
         for key, line in list(self.lines.items()):
             if not line.waiters and not line.used:
@@ -108,7 +120,8 @@ class Runtime:
     def _close_with_loop(self) -> None:
         """Sockets and tasks can end only on a running loop, so run it for the few turns that they need."""
         try:
-            if _runtimes.get(self.loop) is self and not self.loop.is_running() and not _inside_a_loop():
+            # The garbage collector closes a loop too, but by then it has cleared the weak references.
+            if self in _runtimes and not (self.disowned or self.loop.is_running() or _inside_a_loop()):
                 self.loop.stop()
                 self.loop.run_forever()  # uses up a stop() that the application may have asked for
                 self.loop.run_until_complete(self._close())
@@ -120,7 +133,7 @@ class Runtime:
         try:
             yield
         finally:
-            if not self.ended and not self.loop.is_closed():
+            if not (self.ended or self.disowned or self.loop.is_closed()):
                 await self._shut_down()
 
     def _still_cleaning_up(self) -> bool:
@@ -136,7 +149,8 @@ class Runtime:
 
     async def _close(self) -> None:
         self.ended = True
-        del _runtimes[self.loop]
+        _runtimes.discard(self)
+        del vars(self.loop)["_aiolock_runtime"]
         if self.loop.close == self._close_with_loop:
             self.loop.close = self._close_loop  # type: ignore[method-assign]
         self.watchdog.close()
@@ -149,18 +163,16 @@ class Runtime:
         await self.background.finish()
 
 
-_runtimes: dict[asyncio.AbstractEventLoop, Runtime] = {}
+_runtimes: WeakSet[Runtime] = WeakSet()
 _inherited: list[Runtime] = []
 
 
 def current_runtime() -> Runtime:
     loop = asyncio.get_running_loop()
-    runtime = _runtimes.get(loop)
-    if runtime is None:
-        for other in list(_runtimes):
-            if other.is_closed():
-                _runtimes.pop(other, None)
-        runtime = _runtimes[loop] = Runtime(loop)
+    runtime: Runtime | None = getattr(loop, "_aiolock_runtime", None)
+    if runtime is None or runtime.pid != os.getpid():
+        close_inherited_sockets()  # the first chance, after a fork that ran no hooks
+        runtime = Runtime(loop)
     return runtime
 
 
@@ -173,11 +185,12 @@ def _inside_a_loop() -> bool:
 
 
 def _leave_to_parent() -> None:
-    # Kept, not dropped: finalising a transport would unregister it from the selector that the parent shares.
-    for runtime in _runtimes.values():
-        runtime.disowned = True
-        _inherited.append(runtime)
+    close_inherited_sockets()
+    # Kept, not dropped: finalising a loop would take its descriptors off the selector that the parent shares.
+    _inherited.extend(_runtimes)
     _runtimes.clear()
+    for runtime in _inherited:
+        runtime.pid = 0  # a descendant may get the same one
 
 
 if hasattr(os, "register_at_fork"):

@@ -10,6 +10,7 @@ import hiredis
 from redis.asyncio.connection import AbstractConnection
 
 from .._base.background import Background, Call
+from .._base.inheritance import forget_socket, keep_from_children
 from .libraries import Library, library_of
 from .refusals import Remedy, remedy_for
 
@@ -86,6 +87,7 @@ class SocketLink(asyncio.BufferedProtocol):
         self._gone = background.loop.create_future()
         self._background = background
         self._transport.set_protocol(self)
+        keep_from_children(self, self._transport)
 
     def writable(self) -> bool:
         return not (self._full or self._transport.is_closing())
@@ -135,6 +137,7 @@ class SocketLink(asyncio.BufferedProtocol):
         self._receiver.flush()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        forget_socket(self)
         if not self._gone.done():
             self._gone.set_result(None)
             if not self._closed_by_us:  # else the receiver has the real cause, which this one must not hide
