@@ -6,6 +6,7 @@
 docs/migrating.md lists what differs.
 """
 
+import sys
 import threading
 import weakref
 from collections.abc import Awaitable
@@ -21,9 +22,15 @@ from ._api.token_mutex import Caller, Grant
 from ._base.options import Options
 from ._core.owner import current_owner
 from ._net.libraries import Client, is_asyncio_client, is_sync_client
-from .blocking._bridge import run
+from .blocking._block import Block, WatchedExit, block_around, block_for
+from .blocking._bridge import carried_out, run
 
 __all__ = ["AsyncLock", "Lock"]
+
+
+def __dir__() -> list[str]:
+    return __all__
+
 
 # Each class descends from redis-py's only for isinstance() and for users' annotations. None of its code runs.
 
@@ -158,14 +165,16 @@ class Lock(RedisPyLock, redis.lock.Lock):
         """Whether `local.token` holds the name."""
         return run(self._owned, self._token)
 
+    @carried_out
     def release(self) -> None:
         """Release the hold of `local.token`. Raises LockError without a token, LockNotOwnedError without a hold."""
         with self._releasing() as token:
             self.do_release(token)
 
+    @carried_out
     def do_release(self, expected_token: Token) -> None:
         """Release the hold of `expected_token`, whichever process took it, or delete a string equal to it."""
-        run(self._release, expected_token)
+        run(self._release_in, block_around(self), expected_token)
 
     def extend(self, additional_time: float, replace_ttl: bool = False) -> Literal[True]:
         """Add `additional_time` to the time left, or with `replace_ttl` make it at least that."""
@@ -186,10 +195,13 @@ class Lock(RedisPyLock, redis.lock.Lock):
         return run(self._extend, self._token, self._lease(), False)
 
     def __enter__(self) -> Self:
+        block_for(self, sys._getframe(1))  # acquire() finds it, even through a subclass's
         if not self.acquire():
             raise self._still_busy()
         return self
 
+    @WatchedExit
+    @carried_out
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
@@ -198,13 +210,21 @@ class Lock(RedisPyLock, redis.lock.Lock):
 
     def _wait_for(self, token: bytes, options: Options) -> bool:
         thread = threading.current_thread()
-        return run(self._take, token, options, Caller(thread.name, weakref.ref(thread)), undo=_give_up) is not None
+        who = Caller(thread.name, weakref.ref(thread))
+        return run(self._take_in, block_around(self), token, options, who, undo=self._mutex.give_up) is not None
+
+    async def _take_in(self, block: Block | None, token: bytes, options: Options, who: Caller) -> Grant | None:
+        grant = await self._take(token, options, who)
+        if block is not None and grant is not None:
+            block.if_skipped(lambda: self._mutex.give_up(grant))
+        return grant
+
+    async def _release_in(self, block: Block | None, token: Token) -> None:
+        if block is not None:
+            block.disarm()
+        await self._release(token)
 
 
 def _calling_task() -> Caller:
     owner = current_owner()
     return Caller(owner.name, weakref.ref(owner.runner))
-
-
-def _give_up(grant: Grant | None) -> Awaitable[object] | None:
-    return None if grant is None else grant.give_up()

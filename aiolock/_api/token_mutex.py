@@ -105,6 +105,13 @@ class TokenMutex:
         # Even if our own grant is over: another process may have taken the name with the same token.
         return await _released(tokens.release(self._session(), self._name, token))
 
+    def give_up(self, grant: Grant | None) -> Future[Confirmation] | None:
+        """Start the release of just that grant, unless it is over."""
+        if grant is None or grant is not self._latest:
+            return None
+        self._latest = None
+        return grant.give_up()
+
     async def extend(self, token: bytes, ms: int, add: bool) -> bool:
         return bool(await _answer(tokens.extend(self._session(), self._name, token, ms, add)))
 

@@ -4,6 +4,7 @@ A signal handler can raise at the first instruction of `__exit__`, before any `t
 `__exit__` that it looked up only until the block is over. So each look-up gets a new object, and we watch that.
 """
 
+import asyncio
 import sys
 import threading
 import weakref
@@ -19,17 +20,32 @@ T = TypeVar("T")
 
 _looked_up = threading.local()
 # A pool's thread may enter a generator's block for one request, then serve another. Each has its own context.
-_entered: ContextVar[tuple[weakref.ref[Scope], ...]] = ContextVar("aiolock_blocks", default=())
+_entered: ContextVar[tuple[weakref.ref["Block"], ...]] = ContextVar("aiolock_blocks", default=())
 
 
-class _Block(Scope):
+class Block(Scope):
     """A `with` block. Nothing can interrupt a thread, so it only tells whether it has been left."""
 
-    __slots__ = ("__weakref__", "_exit")
+    __slots__ = ("__weakref__", "_alarm", "_exit", "target")
 
-    def __init__(self, frame: FrameType, its_exit: weakref.ref[Any] | None) -> None:
+    def __init__(self, target: object, frame: FrameType, its_exit: weakref.ref[Any] | None) -> None:
         super().__init__(frame)
+        self.target = id(target)
         self._exit = its_exit
+        self._alarm: weakref.ref[Any] | None = None
+
+    def if_skipped(self, tidy: Callable[[], object]) -> None:
+        """Have the running loop call `tidy` as soon as the block is left, unless `disarm` comes first."""
+        if self._exit is not None and (its_exit := self._exit()) is not None:
+            loop = asyncio.get_running_loop()
+            self._alarm = weakref.ref(its_exit, lambda _: loop.call_soon_threadsafe(tidy))
+
+    def disarm(self) -> None:
+        """An ordinary exit must run no weak reference's callback, which would swallow a signal's exception."""
+        self._alarm = None
+
+    def close(self, error: BaseException | None) -> None:
+        self.frame = self._alarm = None
 
     def skipped(self) -> bool:
         return self._exit is not None and self._exit() is None
@@ -58,10 +74,23 @@ class WatchedExit(Generic[T]):
         return bound
 
 
-def block_for(target: object, frame: FrameType) -> Scope:
+def block_for(target: object, frame: FrameType) -> Block:
     """For `__enter__`. A `with` statement has just looked up its `__exit__`, on the same line."""
     its_exit, where = vars(_looked_up).pop("latest", (None, None))
     watched = where == (id(target), id(frame), frame.f_lineno) and its_exit() is not None
-    block = _Block(frame, its_exit if watched else None)
+    block = Block(target, frame, its_exit if watched else None)
+    if watched:
+        its_exit().block = block  # which keeps it for just long enough
     _entered.set((*(each for each in _entered.get() if (outer := each()) and outer.frame), weakref.ref(block)))
     return block
+
+
+def block_around(target: object) -> Block | None:
+    """The innermost block on `target` that the caller is in, or is entering. Another thread may have its context."""
+    for each in reversed(_entered.get()):
+        if (block := each()) and block.target == id(target) and not block.skipped():
+            frame: FrameType | None = sys._getframe(1)
+            while frame is not None and frame is not block.frame:
+                frame = frame.f_back
+            return None if frame is None else block
+    return None

@@ -6,21 +6,27 @@ that must not be torn happens on the engine.
 
 import asyncio
 import atexit
+import contextlib
+import os
 import sys
 from collections.abc import Awaitable, Callable
-from typing import Generic, TypeVar, TypeVarTuple
+from contextvars import ContextVar
+from functools import wraps
+from typing import Generic, ParamSpec, TypeVar, TypeVarTuple
 
 from .._base import clock
 from .._core.cleanup import GRACE
 from .._core.runtime import current_runtime
 from ._engine import running_engine, start_engine
-from ._native import Gate, closed_gate
+from ._native import Gate, closed_gate, wait_at
 from ._shelter import after_delivery
 
+P = ParamSpec("P")
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 _running: set[asyncio.Task[None]] = set()  # a loop refers to its tasks only weakly
+_calls = ContextVar("aiolock_calls", default=0)  # how many of this caller's may have reached the engine
 
 
 class _Job(Generic[T]):
@@ -28,7 +34,7 @@ class _Job(Generic[T]):
 
     result: T
     error: BaseException | None = None
-    _posted = _given_up = False
+    posted = _given_up = False
     _task: asyncio.Task[None] | None = None  # while it runs
 
     def __init__(self, begin: Callable[[], Awaitable[T]], undo: Callable[[T], object] | None) -> None:
@@ -38,7 +44,7 @@ class _Job(Generic[T]):
 
     def start(self) -> None:
         self._task = asyncio.Task(self._work(), name="aiolock call")
-        self._posted = True
+        self.posted = True
         _running.add(self._task)
 
     def give_up(self, cleaned: Gate | None) -> None:
@@ -59,7 +65,7 @@ class _Job(Generic[T]):
 
     async def _clean_up(self, cleaned: Gate | None) -> None:
         try:
-            if not self._posted:  # the caller was interrupted before it had posted the job
+            if not self.posted:  # the caller was interrupted before it had posted the job
                 self.done.release()
                 return
             if self._task is not None:
@@ -82,28 +88,52 @@ def run(
     """
     if sys.is_finalizing():  # daemon threads have been stopped
         raise RuntimeError("a blocking lock can't be used while the interpreter shuts down, as from a finaliser")
-    loop = (running_engine() or start_engine()).loop
+    engine = running_engine() or start_engine()
+    loop, calls = engine.loop, _calls.get()
     if asyncio._get_running_loop() is loop:  # noqa: SLF001  # the public one raises, which is slow
         raise RuntimeError("a blocking lock can't be used on aiolock's own thread, as from a finaliser")
     job = _Job(lambda: function(*arguments), undo)
     try:
+        _calls.set(calls + 1)
         loop.call_soon_threadsafe(job.start)
-        job.done.acquire()
+        wait_at(job.done, engine.pid)
         if job.error is None:
             return job.result
     except BaseException:
         try:
+            if os.getpid() != engine.pid:
+                raise  # the job is the parent's, and nothing runs this copy of its loop
             cleaned = closed_gate()
             loop.call_soon_threadsafe(job.give_up, cleaned)
         except BaseException:  # a second one: don't wait, but don't let the job go on
             loop.call_soon_threadsafe(job.give_up, None)
             raise
-        cleaned.acquire()
+        wait_at(cleaned, engine.pid)
+        if not job.posted:
+            _calls.set(calls)
         raise
     try:
         raise job.error
     finally:
         job.error = None  # else it would be in a cycle with this frame
+
+
+def carried_out(release: Callable[P, None]) -> Callable[P, None]:
+    """For a method that releases: if an exception comes before it has reached the engine, it is called again."""
+
+    @wraps(release)
+    def insist(*arguments: P.args, **options: P.kwargs) -> None:
+        calls = None
+        try:
+            calls = _calls.get()
+            return release(*arguments, **options)
+        except BaseException:
+            if calls is None or calls == _calls.get():
+                with contextlib.suppress(Exception):  # the first one goes on
+                    release(*arguments, **options)
+            raise
+
+    return insist
 
 
 async def _finish_releases() -> None:
@@ -115,4 +145,5 @@ async def _finish_releases() -> None:
 @atexit.register
 def _at_exit() -> None:
     if running_engine() is not None:
-        run(_finish_releases)
+        with contextlib.suppress(RuntimeError):  # eventlet has patched the process since
+            run(_finish_releases)

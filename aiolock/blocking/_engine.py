@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import threading
 from _queue import SimpleQueue  # gevent replaces that of `queue` with one for greenlets
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,7 +12,7 @@ from typing import ParamSpec, TypeVar
 
 from .._base import clock
 from .._core.runtime import Runtime, current_runtime
-from ._native import closed_gate, start_native_thread
+from ._native import closed_gate, start_despite_signals, start_native_thread, wait_at
 from ._shelter import note_caller, sheltered
 
 P = ParamSpec("P")
@@ -78,6 +79,7 @@ class Engine:
 
     def __init__(self) -> None:
         """Call this on that thread: gevent's selector belongs to the one that makes it."""
+        self.pid = os.getpid()
         self.loop = sheltered(_Loop)  # whatever the application's policy: a fork must find it harmless
         self.loop.set_default_executor(_Errands())
         self.loop.call_soon(self._note_runtime)
@@ -91,48 +93,56 @@ class Engine:
         self.runtime = current_runtime()
 
 
-def _free_turn() -> SimpleQueue[None]:
-    turn: SimpleQueue[None] = SimpleQueue()
-    turn.put(None)
-    return turn
-
-
-_turn = _free_turn()  # to make the engine. Only new threads take it: a signal could interrupt a caller that has it
-_engines: dict[str, Engine] = {}
+# By pid, since a fork that is made in C runs no hook. A parent's engine is kept: finalising it would disturb the
+# selector that they share.
+_engines: dict[int, Engine] = {}
+_turns: dict[int, SimpleQueue[None]] = {}  # to make it. Only new threads take one: a signal could interrupt a caller
 _inherited: list[Engine] = []
 
 
 def running_engine() -> Engine | None:
-    return _engines.get("current")
+    return _engines.get(os.getpid())
 
 
 def start_engine() -> Engine:
     note_caller()
-    started = closed_gate()
+    pid, started, failures = os.getpid(), closed_gate(), list[Exception]()
+
+    def fail(error: Exception) -> None:
+        failures.append(error)
+        started.release()
 
     def main() -> None:
-        _turn.get()
+        free: SimpleQueue[None] = SimpleQueue()
+        free.put(None)
+        turn = _turns.setdefault(pid, free)
+        turn.get()
         try:
-            if "current" in _engines:
-                return  # with no hub of gevent's to tear down, which could abort a process that exits
-            engine = _engines["current"] = Engine()
+            # One that comes second has no hub of gevent's to tear down, which could abort a process that exits.
+            engine = None if pid in _engines else _engines.setdefault(pid, Engine())
+        except Exception as error:
+            fail(error)
+            return
         finally:
-            _turn.put(None)
-            started.release()
-        engine.run()
+            turn.put(None)
+        started.release()
+        if engine is not None:
+            engine.run()
 
-    start_native_thread(main, "aiolock")
-    started.acquire()
-    if "current" not in _engines:
-        raise RuntimeError("aiolock's thread could not make an event loop")
-    return _engines["current"]
+    start_despite_signals(main, "aiolock", fail)
+    wait_at(started, pid)
+    if failures:
+        advice = "; Python 3.12 starts none once the main thread has ended, so use a lock before that, as with locked()"
+        late = not threading.main_thread().is_alive()
+        raise RuntimeError(f"aiolock's thread could not start: {failures[0]}{advice if late else ''}") from failures[0]
+    return _engines[pid]
 
 
 def _leave_to_parent() -> None:
-    global _turn
-    _turn = _free_turn()  # the thread that had it may not exist here
-    if engine := _engines.pop("current", None):
-        _inherited.append(engine)  # finalising it would disturb the selector that the parent shares
+    """A descendant may get the pid of a process that has ended."""
+    _inherited.extend(_engines.values())
+    _engines.clear()
+    _turns.clear()
 
 
 if hasattr(os, "register_at_fork"):

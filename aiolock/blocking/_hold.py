@@ -9,8 +9,9 @@ from typing import Self
 
 from .._api import hold, seam
 from .._base.options import Duration, check_wait
-from ._block import WatchedExit, block_for
-from ._bridge import run
+from .._core.owner import Owner
+from ._block import Block, WatchedExit, block_for
+from ._bridge import carried_out, run
 from ._owner import calling_owner
 from ._transaction import Transaction
 
@@ -58,6 +59,7 @@ class Hold(hold.HoldFacts):
         """
         run(self._twin.downgrade)
 
+    @carried_out
     def release(self) -> None:
         """End the hold. Raises LockLostError if it was lost, LockNotHeldError the second time."""
         run(self._twin.release)
@@ -65,17 +67,22 @@ class Hold(hold.HoldFacts):
     def __enter__(self) -> Self:
         try:
             block = block_for(self, sys._getframe(1))
-            run(self._entry.enter_block, calling_owner(), block, undo=lambda _: self._entry.drop())
+            run(self._enter, calling_owner(), block, undo=lambda _: self._entry.drop())
         except BaseException:
             run(self._drop_unless_entered)  # after `with lock.acquire():` nobody else could release it
             raise
         return self
 
     @WatchedExit
+    @carried_out
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         run(self._entry.close_scope, error)
+
+    async def _enter(self, owner: Owner, block: Block) -> None:
+        await self._entry.enter_block(owner, block)
+        block.if_skipped(self._entry.deserted)
 
     async def _drop_unless_entered(self) -> None:
         if self._entry.scope is None:

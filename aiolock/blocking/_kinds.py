@@ -18,8 +18,25 @@ from ._lock import BaseLock
 class RedisLock(BaseLock):
     """A fair, re-entrant lock on the Redis key `name`. Any number of threads may share one object.
 
-    `client` is a synchronous client of redis-py, valkey-py or fakeredis: a plain one, a Sentinel's master_for(...) or a
-    Cluster client. The options are AsyncRedisLock's, but for `cancel_on_loss`: nothing can interrupt a thread, so
+    Args:
+        client: A synchronous client of redis-py, valkey-py or fakeredis: a plain one, a Sentinel's master_for(...) or
+            a Cluster client. The lock opens its own connections with the client's settings.
+        name: The Redis key. No prefix is added.
+        lease: How long the lock outlives a holder that died. By default 30 s.
+        wait: How long to queue. None, the default: without limit. 0: one try.
+        renew: False: a fixed lease. By default it is renewed each third of its length.
+        max_hold: The hold is lost this long after its grant.
+        reentry: "nested", the default: a thread may take the name again inside its own `with`.
+            "task": after a bare `acquire()` too.
+        label: Shown to operators beside the host, pid and thread name.
+        replicas: A grant or renewal counts only once this many replicas acknowledge it.
+            None, the default: the healthy ones, however many there are. 0: none.
+        min_hold: The name stays taken until this long after the grant, however soon it is released.
+        max_waiters: If the name is busy and this many wait already, a newcomer is told "busy" at once.
+        warn_after: A hold that lasts longer logs one warning, with its owner's stack.
+        group: The metrics' attribute `aiolock.group`: one of a few fixed words.
+
+    Durations are seconds or a timedelta. There is no `cancel_on_loss`: nothing can interrupt a thread, so
     `hold.check()` and the end of the block tell of a loss.
     """
 
@@ -38,14 +55,25 @@ class RedisMultiLock(BaseLock):
         super().__init__(AsyncRedisMultiLock(asyncio_twin(client, "RedisMultiLock"), names, **options))
 
 
+class _Side(BaseLock):
+    """The read lock or the write lock of a RedisReadWriteLock."""
+
+    def __init__(self, twin: AsyncRedisReadWriteLock, side: str) -> None:
+        super().__init__(getattr(twin, side))
+        self._side = side
+
+    def __repr__(self) -> str:
+        return f"<RedisReadWriteLock.{self._side} {self.name!r}>"
+
+
 class RedisReadWriteLock:
     """`read` and `write` are blocking locks on `name`, as those of AsyncRedisReadWriteLock."""
 
     def __init__(self, client: SyncClient, name: str, **options: Unpack[ThreadServerOptions]) -> None:
         check_keywords(self, options, ThreadServerOptions.__optional_keys__)
         twin = AsyncRedisReadWriteLock(asyncio_twin(client, "RedisReadWriteLock"), name, **options)
-        self.read = BaseLock(twin.read)
-        self.write = BaseLock(twin.write)
+        self.read: BaseLock = _Side(twin, "read")
+        self.write: BaseLock = _Side(twin, "write")
         self._name = name
 
     @cached_property

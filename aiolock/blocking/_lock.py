@@ -7,17 +7,14 @@ from types import TracebackType
 from typing import Never, ParamSpec, TypeVar
 
 from .._api import base, hold, seam
-from .._base import clock
 from .._base.functions import check_decorable
 from .._base.info import LockInfo
 from .._base.keywords import only_wait, refuses_others
 from .._base.options import Default, Duration, check_wait
 from .._core.claim import Busy
-from .._core.cleanup import GRACE
 from .._core.owner import Owner
-from .._core.scope import Scope
-from ._block import WatchedExit, block_for
-from ._bridge import run
+from ._block import Block, WatchedExit, block_for
+from ._bridge import carried_out, run
 from ._hold import Hold
 from ._owner import calling_owner
 
@@ -47,14 +44,16 @@ class BaseLock:
         """
         if misnamed:
             raise only_wait(self, "acquire", misnamed)
-        return run(self._take, calling_owner(), seam.wait_of(self._twin, wait), base.time_out, None, undo=_give_back)
+        return run(
+            self._take, calling_owner(), seam.wait_of(self._twin, wait), base.time_out, None, undo=seam.take_back
+        )
 
     @refuses_others
     def try_acquire(self, *, wait: Duration | None = 0, **misnamed: Never) -> Hold | None:
         """Like `acquire()`, but None if the lock is still busy after `wait`. Every other failure still raises."""
         if misnamed:
             raise only_wait(self, "try_acquire", misnamed)
-        return run(self._take, calling_owner(), check_wait(wait), base.give_none, None, undo=_give_back)
+        return run(self._take, calling_owner(), check_wait(wait), base.give_none, None, undo=seam.take_back)
 
     def adopt(self, token: str) -> Hold:
         """Take over the hold that `detach()` gave `token` for, ahead of the queue, with a higher fence.
@@ -62,8 +61,9 @@ class BaseLock:
         Raises LockLostError if the token is spent or its hold has ended, ValueError if it is not for this lock, and
         TypeError on a multilock or Redlock.
         """
-        return run(self._adopt, calling_owner(), token, undo=_put_back)
+        return run(self._adopt, calling_owner(), token, undo=seam.take_back)
 
+    @carried_out
     def release(self) -> None:
         """Release the newest hold that the caller took through this object.
 
@@ -113,13 +113,14 @@ class BaseLock:
 
     def __enter__(self) -> Hold:
         block, wait = block_for(self, sys._getframe(1)), seam.wait_of(self._twin, Default.WAIT)
-        return run(self._take, calling_owner(), wait, base.time_out, block, undo=_give_back)
+        return run(self._take, calling_owner(), wait, base.time_out, block, undo=seam.take_back)
 
     @WatchedExit
+    @carried_out
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        run(seam.leave_block, self._twin, calling_owner(), sys._getframe(1), error)
+        run(seam.leave_block, self._twin, calling_owner(), sys._getframe(2), error)  # past the decorator's
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {repr(self._twin).partition(' ')[2]}"
@@ -128,19 +129,11 @@ class BaseLock:
         return Hold(await seam.adopt(self._twin, owner, token))
 
     async def _take(
-        self, owner: Owner, wait: float, if_busy: Callable[[Busy, float], T], block: Scope | None
+        self, owner: Owner, wait: float, if_busy: Callable[[Busy, float], T], block: Block | None
     ) -> Hold | T:
         taken = await seam.acquire(self._twin, owner, wait, if_busy, block)
-        return Hold(taken) if isinstance(taken, hold.Hold) else taken
-
-
-async def _give_back(taken: Hold | None) -> None:
-    if taken is not None:
-        await seam.entry_of(taken).drop()
-
-
-async def _put_back(adopted: Hold) -> None:
-    entry = seam.entry_of(adopted)
-    entry.leave(keep_name=True)
-    if reply := entry.keepers[0].claim.withdraw(clock.now() + GRACE):
-        await reply
+        if not isinstance(taken, hold.Hold):
+            return taken
+        if block is not None:
+            block.if_skipped(seam.entry_of(taken).deserted)
+        return Hold(taken)

@@ -1,11 +1,13 @@
 """Writes that Redis applies only while a thread's hold is ours."""
 
+import sys
 from types import TracebackType
 from typing import Any, Literal, Self
 
 from redis.commands import CoreCommands
 
-from .._api import transaction
+from .._api import seam, transaction
+from ._block import Block, WatchedExit, block_around, block_for
 from ._bridge import run
 
 
@@ -35,10 +37,20 @@ class Transaction(CoreCommands):
         return self._twin.get_encoder()
 
     def __enter__(self) -> Self:
-        run(self._twin.__aenter__)
+        run(self._enter, block_for(self, sys._getframe(1)), undo=lambda _: seam.discard(self._twin))
         return self
 
+    @WatchedExit
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        run(self._twin.__aexit__, kind, error, traceback)
+        run(self._exit, block_around(self), error)
+
+    async def _enter(self, block: Block) -> None:
+        await self._twin.__aenter__()
+        block.if_skipped(lambda: seam.discard(self._twin))
+
+    async def _exit(self, block: Block | None, error: BaseException | None) -> None:
+        if block is not None:
+            block.disarm()
+        await self._twin.__aexit__(None, error, None)
