@@ -13,6 +13,7 @@ class Faults:
         self.checks = checks
         self.chance = chance = stage.chance
         self.end = stage.storm_ends  # of the last fault
+        self.freezes = 0  # of replicas
         self.stepped = 0.0  # seconds by which servers' clocks have been put forward
         [choice] = chance.choices([MISHAPS, SETBACKS + MISHAPS, FAILURES + SETBACKS + MISHAPS], [3, 4, 13])
         kinds = chance.sample(choice, chance.randint(1, min(6, len(choice))))

@@ -70,7 +70,7 @@ class Ledger:
         self.thefts = {}  # by name and owner
         self.forced = defaultdict(lambda: -inf)  # when each name and owner was last released by force; None is all
         self.tampered = defaultdict(lambda: -inf)  # when each server last lost data
-        self.short_of_replicas = set()  # servers whose clients may be leaving one out
+        self.short_until = defaultdict(lambda: -inf)  # until when each server's clients may be leaving a replica out
         self.restarts = []  # the true time of each loss of data, and the server's own in microseconds
         self.stale_starts = []  # the true time of each restart from a stale copy
         self.moves = []  # the old and the new owner, of each adoption and each undoing of one

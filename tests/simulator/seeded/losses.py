@@ -2,6 +2,8 @@
 
 from .ledger import Cause
 
+LEARNT_WITHIN = 1.3  # seconds in which every client knows of a healthy replica
+
 
 def flush(faults, node):
     for server in _some_servers(faults):
@@ -73,7 +75,8 @@ def freeze_replica(faults, node):
     for replica in _some_replicas(faults):
         seconds = faults.chance.choice([1, 3]) * faults.stage.duration()
         faults.note(f"replica {replica.port} of {replica.master.name} is frozen for {seconds:.3f}")
-        faults.stage.ledger.short_of_replicas.add(replica.master)
+        faults.freezes += 1
+        _may_be_left_out(faults, replica.master, seconds + 2 ** (faults.freezes - 1))  # for longer each time
         replica.freeze()
         faults.later(seconds, replica.thaw)
 
@@ -86,8 +89,14 @@ def kill_replica(faults, node):
 
 def add_replica(faults, node):
     for server in _some_servers(faults):
-        faults.stage.ledger.short_of_replicas.add(server)
-        faults.stage.add_replica(server, syncing=0.001 + faults.stage.duration())
+        seconds = 0.001 + faults.stage.duration()
+        _may_be_left_out(faults, server, seconds)
+        faults.stage.add_replica(server, syncing=seconds)
+
+
+def _may_be_left_out(faults, server, seconds):
+    short_until = faults.stage.ledger.short_until
+    short_until[server] = max(short_until[server], faults.stage.world.now + seconds + LEARNT_WITHIN)
 
 
 def _some_servers(faults):

@@ -84,7 +84,7 @@ def _expired_early_beside_others(job, theft):
 
 
 def _failed_over_while_a_replica_was_left_out(job, theft):
-    return theft.cause is Cause.FAILOVER and theft.server in job.stage.ledger.short_of_replicas
+    return theft.cause is Cause.FAILOVER and job.began < job.stage.ledger.short_until[theft.server]
 
 
 WINDOWS = [

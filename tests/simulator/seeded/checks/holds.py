@@ -73,7 +73,7 @@ class HoldChecks:
         for name in job.kind.names if not job.robbed else ():
             times = sorted(
                 min(ledger.replicated_until(replica, name, job.hold.owner) for replica in server.replicas)
-                if server.replicas and server not in ledger.short_of_replicas
+                if server.replicas and job.began > ledger.short_until[server]
                 else inf
                 for server in ledger.spread[name]
             )

@@ -120,7 +120,7 @@ class ServerChecks:
         tampered = stage.ledger.tampered[server]
         if tampered > changed:  # nobody knows of that until this command
             self._found_out[name] = now
-        if stage.connected and before.queue and server not in stage.ledger.short_of_replicas:
+        if stage.connected and before.queue and changed > stage.ledger.short_until[server]:
             holders = [entry.until for entry in before.entries.values() if entry.fence]
             found_out = self._found_out.get(name, -inf) + YOUNG_HOLDS
             idle_since = max(changed, found_out, *holders, *self._robbed_until(name))
