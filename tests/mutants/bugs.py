@@ -32,8 +32,8 @@ BUGS = [
         "grant-counts-from-reply",
         "oracle",
         "_store/requests.py",
-        "Granted(abs(reply), self.sent,",
-        "Granted(abs(reply), clock.now(),",
+        "Granted(fence_from(abs(reply)), self.sent,",
+        "Granted(fence_from(abs(reply)), clock.now(),",
     ),
     Bug(
         "renewal-counts-from-reply",
@@ -102,7 +102,7 @@ BUGS = [
         "listeners-not-asked",
         "overlap",
         "_store/lua/hold_back.lua",
-        "return unaccounted and ask_listeners(last[1]) or nil",
+        "return unaccounted and ask_listeners() or nil",
         "return nil",
     ),
     Bug(
