@@ -4,7 +4,6 @@ We take a client's settings, and never call it to send a command. So a method of
 it is listed here: either it has no say in where a command goes or what it says, or we call it too.
 """
 
-import inspect
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -88,7 +87,7 @@ def _survey(kind: type, safe: str) -> _Survey:
     if any(each.__module__ in _MOCKS for each in kind.__mro__):
         raise TypeError(f"a part of the client is a mock: {MOCK_ADVICE}")
     stock = [each for each in kind.__mro__ if each.__module__.partition(".")[0] in _LIBRARIES]
-    methods = {name for each in stock for name, value in vars(each).items() if inspect.isroutine(value)}
+    methods = {name for each in stock for name, value in vars(each).items() if callable(value)}
     guarded = frozenset(name for name in methods if not name.startswith("__")).difference(safe.split())
     # execute_command first, since it is the likeliest to explain the others.
     for name in ("execute_command", "__getattribute__", *sorted(guarded)):
