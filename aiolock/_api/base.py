@@ -32,6 +32,7 @@ from .._core.vigil import vigil_for
 from .._core.wait_for import MAKES_A_TASK, Watched
 from .._net.libraries import Client
 from .._net.pacing import within
+from .._net.selection import check_selections
 from .._store.claim import ServerClaim
 from .._store.feed import listen_for_leavers
 from .._store.session import Session
@@ -43,6 +44,8 @@ T = TypeVar("T")
 
 class AsyncBaseLock(ABC):
     """What every kind of lock can do. Use it in annotations; it is not for subclassing."""
+
+    _selecting: Sequence[Client] = ()  # the clients on which select() lasts
 
     def __init__(self, realm: object, name: str, mode: Mode, options: Options) -> None:
         self._realm = realm  # locks re-enter each other only if this is equal
@@ -129,6 +132,7 @@ class AsyncBaseLock(ABC):
 
         The holder is told within a moment. The name is free when it has left, and after 0.75 s at the latest.
         """
+        await check_selections(current_runtime().background, self._selecting)
         return await self._evict(self._name, None if owner is None else check_text("owner", owner))
 
     @refuses_others
@@ -199,6 +203,8 @@ class AsyncBaseLock(ABC):
         runtime, started = current_runtime(), clock.now()
         if crowd := runtime.turnstile.hold_up():
             await crowd
+        if self._selecting:
+            await check_selections(runtime.background, self._selecting)
         owner.note()
         self._ledger.forget_spent(owner, self._options.reentry)
         entry = Entry(runtime, self._realm, self._mode, owner)

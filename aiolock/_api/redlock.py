@@ -11,6 +11,7 @@ from .._core.claim import Claim
 from .._core.entry import Entry
 from .._core.runtime import Runtime, current_runtime
 from .._net.libraries import Client, is_cluster, is_sentinel_pool
+from .._net.selection import with_one_connection
 from .._net.settings import pool_of
 from .._store.quorum import QuorumClaim
 from .._store.quorum_inspect import majority_force_release, majority_info
@@ -30,6 +31,7 @@ class AsyncRedlock(AsyncBaseLock):
         if isinstance(clients, (str, bytes)) or not isinstance(clients, Iterable):
             raise TypeError(f"clients must be a list of redis.asyncio clients, not {type(clients).__name__}")
         self._clients = [check_client(client, "Redlock") for client in clients]
+        self._selecting = [each for client in self._clients for each in with_one_connection(client)]
         if not self._clients:
             raise ValueError("clients must not be empty")
         if len({_server_of(client) for client in self._clients}) < len(self._clients):

@@ -7,6 +7,7 @@ from .._core.claim import Claim
 from .._core.entry import Entry
 from .._core.runtime import Runtime, current_runtime
 from .._net.libraries import Client
+from .._net.selection import with_one_connection
 from .._net.settings import pool_of
 from .._store.claim import ServerClaim
 from .._store.handover import AdoptingClaim, Token
@@ -21,6 +22,7 @@ class ServerLock(AsyncBaseLock):
 
     def __init__(self, client: Client, name: str, mode: Mode, options: Options) -> None:
         self._client = check_client(client)
+        self._selecting = with_one_connection(client)
         super().__init__(pool_of(client), check_name_on(client, name), mode, options)
 
     def _claim(self, entry: Entry) -> Claim:

@@ -18,6 +18,7 @@ from .._core.lease import Lease, Loss
 from .._core.owner import StandIn
 from .._core.runtime import current_runtime
 from .._net.libraries import Client
+from .._net.selection import check_selections, with_one_connection
 from .._net.settings import pool_of
 from .._store import tokens
 from .._store.inspect import sight
@@ -74,6 +75,7 @@ class TokenMutex:
 
     def __init__(self, client: Client, name: str) -> None:
         self._client = check_client(client)
+        self._selecting = with_one_connection(client)
         self._name = check_key_on(client, name)
         self._latest: Grant | None = None  # a mutex has one holder, so every earlier grant is over
 
@@ -81,6 +83,8 @@ class TokenMutex:
         runtime, started = current_runtime(), clock.now()
         if crowd := runtime.turnstile.hold_up():
             await crowd
+        if self._selecting:
+            await check_selections(runtime.background, self._selecting)
         entry = _TokenEntry(runtime, (pool_of(self._client), TokenMutex), MUTEX, StandIn(*who))
         entry.lock = weakref.ref(self)
         claim = tokens.TokenClaim(

@@ -7,6 +7,7 @@ from typing import Any
 
 from .libraries import Client, Library, SyncClient, is_cluster, is_sentinel_pool, library_of
 from .mirror import ClusterMirror, Mirror, refusal
+from .selection import check_sync_selection
 from .settings import Settings, defaults_of, pool_of
 
 # A twin is kept on its original. In a table of ours, a provider or a callback that refers to its client would keep
@@ -24,6 +25,9 @@ def twin_of(client: SyncClient) -> Any:
     pool.connection_kwargs.refresh()
     twin = _kept(client, lambda _: library_of(client).server(connection_pool=pool))
     twin.connection_pool, twin.response_callbacks = pool, original.response_callbacks  # either may have been replaced
+    twin.single_connection_client = original.connection is not None
+    if twin.single_connection_client:
+        check_sync_selection(original)
     return twin
 
 
