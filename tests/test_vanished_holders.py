@@ -216,6 +216,18 @@ async def test_nobody_waits_for_a_hold_whose_time_is_over(client, rival, end):
 
 
 @simulated
+async def test_an_evicted_holder_has_its_moment_even_if_its_reservation_vanishes(server, client, rival):
+    hold = await AsyncRedisLock(client, "job").acquire()
+    await audible(server)
+    forced = now()
+    await AsyncRedisLock(rival, "job").force_release()
+    await asyncio.sleep(0.1)
+    server.admin.flushall()
+    await use(AsyncRedisLock(rival, "job"))
+    assert now() - forced == pytest.approx(0.78, abs=0.04) and hold.lost
+
+
+@simulated
 async def test_holders_that_came_after_a_force_release_get_their_own_time_to_answer(server, client, rival):
     await AsyncRedisSemaphore(client, "job", 2).acquire()
     await AsyncRedisSemaphore(rival, "job", 2).force_release()

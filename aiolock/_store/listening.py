@@ -12,7 +12,7 @@ from math import ceil
 
 from .._base import clock
 from .._base.errors import LockUnavailableError
-from .._core.lease import Lease
+from .._core.lease import LATE_TIMER, Lease
 from .._net.connection import Urgency
 from .._net.link import Reply
 from .._net.request import Request
@@ -60,13 +60,14 @@ class HolderListeners:
                 next(iter(listeners)).listen()
 
 
-class _Lingering(Request[bytes]):
+class _Lingering(Request[tuple[bytes, float]]):
     """A run of lua/linger.lua."""
 
     urgency = Urgency.AHEAD
 
-    def read(self, reply: Reply) -> bytes:
-        return bytes(reply)
+    def read(self, reply: Reply) -> tuple[bytes, float]:
+        outcome, ms = reply
+        return outcome, self.sent + min(ms / 1000, 1)
 
 
 class HolderListener:
@@ -157,13 +158,16 @@ class HolderListener:
         self._record.future.add_done_callback(self._answered)
         router.submit(self._record)
 
-    def _answered(self, reply: asyncio.Future[bytes | LockUnavailableError]) -> None:
+    def _answered(self, reply: asyncio.Future[tuple[bytes, float] | LockUnavailableError]) -> None:
         if reply.cancelled() or self._closed:
             return
-        if isinstance(reply.result(), LockUnavailableError):
+        if isinstance(answer := reply.result(), LockUnavailableError):
             if self._record is not None and self._record.future is reply:
                 self._record = None  # the next message makes it try again
-        elif reply.result() != b"recorded":
-            self.close()
-            if reply.result() == b"released" and self.on_released is not None:
-                self.on_released()
+        elif answer[0] == b"released" and self.on_released is not None:
+            self.on_released()
+        elif answer[0] != b"recorded" and self._lost is not None:
+            # Its reservation could vanish too, so stay for as long as that should last.
+            name, deadline, fence = self._lost
+            self._lost = name, min(deadline, answer[1]), fence
+            reply.get_loop().call_later(answer[1] - clock.now() - LATE_TIMER, self.close)

@@ -1,10 +1,12 @@
 -- Records that a holder whose hold has vanished is at work for up to ARGV[2] ms more. See vanished.lua.
--- ARGV[1], ARGV[3]: its owner and its fence. Replies 'recorded', or why it isn't waited for: 'evicted' or 'released'.
+-- ARGV[1], ARGV[3]: its owner and its fence. Replies {'recorded', 'evicted' or 'released', for how many ms it is
+-- waited for}.
 local owner, ms, fence = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 
 local mark = tonumber(call('zscore', vanished, owner) or '')
-if mark == RELEASED then return 'released' end
-if mark == EVICTED or fence <= (noted('dismissed') or 0) then return 'evicted' end
+if mark == RELEASED then return {'released', 0} end
+if mark == EVICTED then return {'evicted', ANSWER_MS - (microseconds() - (noted('evicted') or 0)) / 1000} end
+if fence <= (noted('dismissed') or 0) then return {'evicted', 0} end
 call('zrem', vanished, owner) -- once a script has written, a full server lets it go on
 record(owner, microseconds() + ms * 1000, ms)
-return 'recorded'
+return {'recorded', ms}
