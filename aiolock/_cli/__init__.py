@@ -3,9 +3,10 @@
 app.py declares the commands; run, listing, release and doctor carry them out.
 """
 
+import signal
 import sys
 
-from .exits import INTERRUPTED
+from .exits import ended_by
 
 MISSING_EXTRA = """\
 aiolock: the command needs Typer and Rich, which come with the extra "cli". Install it with
@@ -19,7 +20,7 @@ def main() -> None:
     try:
         _main()
     except KeyboardInterrupt:  # while the imports load
-        sys.exit(INTERRUPTED)
+        sys.exit(ended_by(signal.SIGINT))
 
 
 def _main() -> None:

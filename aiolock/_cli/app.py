@@ -3,13 +3,15 @@
 import asyncio
 import contextlib
 import os
+import signal
 import sys
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from redis.exceptions import AskError
 from typer import Argument, Context, Option
+from typer.core import TyperCommand
 
 from aiolock import LockConflictError, LockTimeoutError, LockUnavailableError, __version__
 
@@ -54,7 +56,25 @@ def before_command(
     context.obj = Target(os.environ.get("REDIS_URL") if url is None else url, sentinels or [], service, cluster)
 
 
-@app.command("run")
+class _EndsInCommand(TyperCommand):
+    """The words from the command's name on are the command's, even without `--` and if they look like our options."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        with_value = {word for each in self.params if not getattr(each, "is_flag", True) for word in each.opts}
+        words, named = enumerate(args), False
+        for place, word in words:
+            if word == "--":
+                break
+            if word in with_value:
+                next(words, None)
+            elif not word.startswith("-"):
+                if named:
+                    return super().parse_args(ctx, [*args[:place], "--", *args[place:]])
+                named = True
+        return super().parse_args(ctx, args)
+
+
+@app.command("run", cls=_EndsInCommand)
 def run_command(
     context: Context,
     name: Name,
@@ -81,7 +101,7 @@ def run_command(
         if not grace >= 0:  # NaN fails this too
             raise Failure(f"grace must be at least 0 seconds, not {grace}", exits.USAGE)
         if label is None:
-            label = inert(os.path.basename(command[0]))  # not its arguments, which may be secret
+            label = inert(os.path.basename(command[0]))[:255]  # not its arguments, which may be secret
         sys.exit(run(target, name, command, grace, wait=wait, lease=lease, min_hold=min_hold, label=label))
 
 
@@ -157,7 +177,7 @@ def _session(
     try:
         yield Target(url, sentinels or before.sentinels, service or before.service, cluster or before.cluster)
     except KeyboardInterrupt:
-        sys.exit(exits.INTERRUPTED)
+        sys.exit(exits.ended_by(signal.SIGINT))
     except Failure as error:
         _end(error, error.status)
     except LockTimeoutError as error:

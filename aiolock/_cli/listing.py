@@ -73,5 +73,7 @@ async def _warn_of_other_nodes(client: Client) -> None:
 def _print(locks: list[LockInfo], as_json: bool) -> None:
     if as_json:
         print(json.dumps([views.as_json(info) for info in locks]), flush=True)
-    else:
+    elif sys.stdout.isatty():
         write(views.overview(locks))
+    else:
+        print(views.overview_lines(locks), flush=True)

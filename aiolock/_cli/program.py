@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import os
+import stat
 from pathlib import Path
 
 from .exits import CANNOT_RUN, NOT_FOUND, Failure
@@ -13,11 +14,26 @@ _LOOK_FURTHER = errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ESTALE
 
 def check(program: str) -> None:
     """A typing mistake should not have to queue first."""
-    found = [path for path in _places(program) if os.path.exists(path)]
-    if not found:
-        raise Failure(f"cannot run {program!r}: command not found", NOT_FOUND)
-    if not any(os.path.isfile(path) and os.access(path, os.X_OK) for path in found):
-        raise Failure(f"cannot run {program!r}: it is not an executable file", CANNOT_RUN)
+    errors = []
+    for path in _places(program):
+        try:
+            if stat.S_ISREG(os.stat(path).st_mode) and os.access(path, os.X_OK):
+                return
+            errors.append(errno.EACCES)
+        except OSError as error:
+            errors.append(error.errno or errno.ENOENT)
+        if errors[-1] not in _LOOK_FURTHER:
+            break
+    raise failure(program, _decisive(errors))
+
+
+def failure(program: str, error: int) -> Failure:
+    words = {
+        errno.ENOENT: "command, or its interpreter, not found",
+        errno.EACCES: "it is not an executable file, or is out of reach",
+    }
+    status = NOT_FOUND if error == errno.ENOENT else CANNOT_RUN
+    return Failure(f"cannot run {program!r}: {words.get(error) or os.strerror(error)}", status)
 
 
 def execute(command: list[str], fence: bytes) -> int:
@@ -31,7 +47,12 @@ def execute(command: list[str], fence: bytes) -> int:
         if error not in _LOOK_FURTHER:
             return error
         errors.append(error)
-    return errno.EACCES if errno.EACCES in errors else errno.ENOENT
+    return _decisive(errors)
+
+
+def _decisive(errors: list[int]) -> int:
+    """Of those met along PATH, the one that execvp(3) reports."""
+    return errno.EACCES if errno.EACCES in errors and errors[-1] in _LOOK_FURTHER else errors[-1]
 
 
 def _places(program: str) -> list[str]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import errno
 import os
 import signal
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from aiolock import AsyncRedisLock, Hold, LockError, LockLostError
 
 from . import program, views
-from .exits import CANNOT_RUN, LOST, NOT_FOUND, SIGNALLED, Failure
+from .exits import CANNOT_RUN, LOST, SIGNALLED, Failure, ended_by
 from .listing import lock_named
 from .output import say
 from .process import GuardedCommand
@@ -28,7 +27,7 @@ def run(target: Target, name: str, words: list[str], grace: float, **options: An
         raise Failure(f"cannot run {words[0]!r}: {error.strerror}", CANNOT_RUN) from None
     with contextlib.closing(command):
         if early := [number for number in answered() if number in signal.sigpending()]:
-            return SIGNALLED + early[0]  # it may have come before there was a command to get it
+            return ended_by(early[0])  # it may have come before there was a command to get it
         return asyncio.run(_run(target, name, words[0], command, options))
 
 
@@ -39,21 +38,22 @@ async def _run(target: Target, name: str, title: str, command: GuardedCommand, o
         program.check(title)
         hold = await _acquire(lock, signals)
         if isinstance(hold, Received):
-            return SIGNALLED + hold.number
+            return ended_by(hold.number)
         with contextlib.suppress(LockLostError):  # the lock has logged why
             async with hold:  # so that after a loss, others wait until the command has ended
                 status = await _supervise(command, hold, signals)
         if command.errno is not None:
             with contextlib.suppress(LockError):
                 await lock.force_release(owner=hold.owner)  # min_hold is for a job that ran
-            status = NOT_FOUND if command.errno == errno.ENOENT else CANNOT_RUN
-            raise Failure(f"cannot run {title!r}: {os.strerror(command.errno)}", status)
+            raise program.failure(title, command.errno)
         if hold.lost:
             return LOST
         if command.overdue:
             raise Failure("the command was stopped: aiolock was suspended or hung until its lease nearly ran out", LOST)
         if status is None:
             raise Failure("the command was killed, since its guard process died", SIGNALLED + signal.SIGKILL)
+        if -status in answered():
+            return ended_by(-status)
         return status if status >= 0 else SIGNALLED - status
 
 

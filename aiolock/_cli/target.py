@@ -2,11 +2,12 @@
 
 import codecs
 import contextlib
+import inspect
 import re
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from redis.asyncio import ConnectionPool, Redis, RedisCluster, Sentinel
 from redis.asyncio.connection import parse_url
@@ -23,6 +24,7 @@ REDIS_ERRORS = (RedisError, RedisClusterException)
 TIMEOUTS: dict[str, Any] = {"socket_connect_timeout": 5, "socket_timeout": 5}
 REDIS_PORT = 6379
 SENTINEL_PORT = 26379
+_BAD_URL = (ValueError, TypeError, LookupError, *REDIS_ERRORS)
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,11 +47,8 @@ class Target:
         async with contextlib.AsyncExitStack() as stack:
             try:
                 clients = self._clients()
-            except (ValueError, TypeError, LookupError, RedisError, RedisClusterException):
-                # The error's own words may quote a piece of the password. Ours avoid an @, which would be masked.
-                form = "redis[s]://HOST[:PORT]" + ("" if self.cluster else "[/DB] or unix://PATH")
-                advice = "with only redis-py's options after '?', and any password percent-encoded"
-                raise Failure(f"bad URL: write {form}, {advice}", USAGE) from None
+            except _BAD_URL:  # the error's own words may quote a piece of the password
+                raise Failure(f"bad URL: {self._fault()}", USAGE) from None
             for client in clients:
                 stack.push_async_callback(client.aclose)
             yield clients[0]
@@ -57,6 +56,34 @@ class Target:
     def node(self, host: str, port: int) -> Redis:
         """A client of one Cluster node."""
         return _plain(_settings(self.url or "") | {"host": host, "port": port})
+
+    def _fault(self) -> str:
+        """It avoids an @, which would be masked."""
+        for target in self, *(Target(_sentinel_url(each), [], None, False) for each in self.sentinels):
+            if (option := target._bad_option()) is not None:  # noqa: SLF001
+                values = "; write none, optional or required" if option == "ssl_cert_reqs" else ""
+                return f"redis-py refuses the option {option!r} or its value, for this kind of connection{values}"
+        form = "redis[s]://HOST[:PORT]" + ("" if self.cluster else "[/DB] or unix://PATH")
+        return f"write {form}, with only redis-py's options after '?', and any password percent-encoded"
+
+    def _bad_option(self) -> str | None:
+        """The first that spoils a good URL, unless its name could be a piece of a password."""
+        address, _, query = (self.url or "").partition("?")
+        if "@" in query or "#" in query or not self._works_with(address):
+            return None
+        options = parse_qsl(query)
+        for count, (name, _) in enumerate(options, 1):
+            if not self._works_with(f"{address}?{urlencode(options[:count])}"):
+                after_password = any("password" in earlier for earlier, _ in options[: count - 1])
+                return name if name in inspect.signature(Redis.__init__).parameters or not after_password else None
+        return None
+
+    def _works_with(self, url: str) -> bool:
+        try:
+            replace(self, url=url)._clients()  # noqa: SLF001
+        except _BAD_URL:
+            return False
+        return True
 
     def _clients(self) -> list[Client]:
         """The one to use, then those that it depends on."""
@@ -66,11 +93,14 @@ class Target:
         if self.cluster:
             settings.setdefault("port", REDIS_PORT)
             settings["retry"] = Retry(NoBackoff(), 0)  # redis-py would wait for a stalled node eleven times
-            return [RedisCluster(**_with_ssl_flag(settings))]
+            cluster = RedisCluster(**_with_ssl_flag(settings))
+            for node in cluster.nodes_manager.startup_nodes.values():
+                node.connection_class(**node.connection_kwargs)  # no I/O; a bad value fails here
+            return [cluster]
         return [_plain(settings)]
 
     def _through_sentinels(self, service: str) -> list[Client]:
-        urls = [each if "://" in each else f"redis://{each}" for each in self.sentinels]
+        urls = map(_sentinel_url, self.sentinels)
         manager = Sentinel([])
         manager.sentinels = [_plain({"port": SENTINEL_PORT} | _settings(url)) for url in urls]
         settings = _with_ssl_flag(_settings(self.url or "redis://", needs_host=False))
@@ -83,6 +113,10 @@ class Target:
 def sentinels_of(master: Redis) -> list[Redis]:
     """The Sentinels' own clients, for a client that a Target with a service has made."""
     return list(cast(SentinelConnectionPool, master.connection_pool).sentinel_manager.sentinels)
+
+
+def _sentinel_url(given: str) -> str:
+    return given if "://" in given else f"redis://{given}"
 
 
 def _settings(url: str, needs_host: bool = True) -> dict[str, Any]:

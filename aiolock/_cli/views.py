@@ -1,7 +1,7 @@
 """A LockInfo as a table, as words and as JSON."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,6 +12,9 @@ from aiolock import Holder, LockInfo
 
 from .output import inert
 
+HEADERS = "NAME", "HOLDER", "LABEL", "AGE", "LEFT", "FENCE", "WAITING", "LONGEST"
+WIDEST_COLUMN = 80
+
 
 def as_json(info: LockInfo) -> dict[str, Any]:
     fields = dataclasses.asdict(info)
@@ -21,17 +24,31 @@ def as_json(info: LockInfo) -> dict[str, Any]:
 
 
 def overview(locks: Iterable[LockInfo]) -> Table:
-    """A row for each holder."""
-    headers = "NAME", "HOLDER", "LABEL", "AGE", "LEFT", "FENCE", "WAITING", "LONGEST"
-    table = Table(*(Column(header, overflow="fold") for header in headers), box=None, pad_edge=False)
+    """For a terminal, where a long cell is folded."""
+    table = Table(*(Column(header, overflow="fold") for header in HEADERS), box=None, pad_edge=False)
+    for row in _rows(locks):
+        table.add_row(*row)
+    return table
+
+
+def overview_lines(locks: Iterable[LockInfo]) -> str:
+    """For a pipe, where each row is one line. A long cell widens only its own row."""
+    rows = [cells(*HEADERS), *_rows(locks)]
+    for column in zip(*rows, strict=True):
+        width = max(cell.cell_len for cell in column if cell.cell_len <= WIDEST_COLUMN)
+        for cell in column:
+            cell.pad_right(max(0, width - cell.cell_len))
+    return "\n".join("  ".join(cell.plain for cell in row).rstrip() for row in rows)
+
+
+def _rows(locks: Iterable[LockInfo]) -> Iterator[list[Text]]:
+    """One for each holder."""
     for info in locks:
         queue = info.waiting, _longest_wait(info)
         for holder in info.holders:
-            row = info.name, who(holder), holder.label, _age(holder), _left(holder), holder.fence, *queue
-            table.add_row(*cells(*row))
+            yield cells(info.name, who(holder), holder.label, _age(holder), _left(holder), holder.fence, *queue)
         if not info.holders:
-            table.add_row(*cells(info.name, "passing to a waiter", None, None, None, None, *queue))
-    return table
+            yield cells(info.name, "passing to a waiter", None, None, None, None, *queue)
 
 
 def details(info: LockInfo) -> Table:

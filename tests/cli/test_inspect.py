@@ -145,7 +145,7 @@ async def test_watch_follows_changes_until_ctrl_c(start, client):
         await live.shows("newcomer")
     live.type("\x03")
     result = await live.result()
-    assert result.status == 128 + signal.SIGINT and "Traceback" not in result.out
+    assert result.status == -signal.SIGINT and "Traceback" not in result.out
 
 
 async def test_a_closed_pipe_ends_it_quietly(aiolock):

@@ -65,7 +65,7 @@ async def test_a_signal_ends_the_wait_and_leaves_the_queue(start, client):
         command = await start("run", "job", "--", "echo", "ran")
         await until_waiting(lock, 1)
         command.process.terminate()
-        assert await command.result() == (128 + signal.SIGTERM, "", "")
+        assert await command.result() == (-signal.SIGTERM, "", "")
         assert (await lock.info()).waiting == 0
 
 
@@ -88,7 +88,7 @@ async def test_a_script_killed_by_a_signal_takes_its_children_with_it(start, cli
     command = await start("run", "job", "--grace", LONG, *shell(f"sleep {LONG} & echo $!; wait"))
     child = await command.line()
     command.process.terminate()
-    assert (await command.result()).status == 128 + signal.SIGTERM
+    assert (await command.result()).status == -signal.SIGTERM
     assert not is_alive(child) and not await client.exists("job")
 
 
@@ -223,5 +223,5 @@ async def test_ctrl_c_at_any_step_of_the_start_ends_it(start, client, tmp_path, 
     await command.shows("^C")
     (tmp_path / "go").touch()
     result = await command.result()
-    assert result.status == 128 + signal.SIGINT and "Traceback" not in result.out
+    assert result.status == -signal.SIGINT and "Traceback" not in result.out
     assert not await client.exists("job")
