@@ -16,7 +16,8 @@ from aiolock import AsyncRedisLock
 PERIOD_SECONDS = 4.0
 TICKS = 2
 CLOCK_LAGS = {"a": 0.0, "b": 0.5, "c": 1.0}
-# Longer than the clocks differ, and shorter than the period less that difference.
+# Longer than the clocks differ, and shorter than the period less that difference. That is enough only because every
+# scheduler fires at the same time by its own clock. Other loops need the period's number in the lock's name.
 MIN_HOLD_SECONDS = float(os.environ.get("MIN_HOLD_SECONDS", "2.5"))
 
 

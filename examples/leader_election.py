@@ -36,10 +36,10 @@ async def campaign(redis: Redis, lock: AsyncRedisLock) -> NoReturn:
         try:
             async with lock as hold:  # followers wait here, in arrival order
                 await lead(redis, hold)
-        except LockLostError as error:
-            print(f"deposed: {error}", flush=True)
-        except (LockUnavailableError, RedisError) as error:
-            print(f"not leading: {error}", flush=True)
+        except* LockLostError as errors:  # the star, in case lead() uses a task group, which wraps its errors
+            print(f"deposed: {errors.exceptions[0]}", flush=True)
+        except* (LockUnavailableError, RedisError) as errors:
+            print(f"not leading: {errors.exceptions[0]}", flush=True)
             await asyncio.sleep(RETRY_SECONDS)
 
 

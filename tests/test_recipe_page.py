@@ -101,7 +101,7 @@ async def test_a_deposit_commits_inside_the_lock_and_yields_to_a_later_fence(ser
             await deposit(new_session, 2, 10)
         async with new_session() as session:
             assert [(await session.get(Account, each)).balance for each in (1, 2)] == [30, 0]
-        assert held_at_commit == [1, 1, 1]
+        assert held_at_commit == [1] * 6
     finally:
         await engine.dispose()
 
@@ -143,7 +143,9 @@ async def test_an_export_is_reserved_until_its_job_has_run_once(server, client):
 async def test_a_late_replica_skips_the_cron_job(client, rival):
     send_digest = AsyncMock()
     for replica in client, rival:
-        await load("every_hour", redis=replica, send_digest=send_digest)()
+        every_hour = load("every_hour", redis=replica, send_digest=send_digest)
+        every_hour.__globals__["time"] = Mock(time=lambda: 3600)
+        await every_hour()
     assert send_digest.await_count == 1
 
 
