@@ -8,6 +8,9 @@ import pytest
 
 from aiolock.compat import AsyncLock, Lock
 
+from ..support.topologies import ClusterGroup
+from .sides import Side
+
 NAMES = [42, 1.5, "", b"\xff\x00", memoryview(b"\xfe"), bytearray(b"job"), "é" * 5000]
 
 
@@ -64,3 +67,14 @@ async def test_a_replaced_script_is_refused(side):
     for members in {"LUA_EXTEND_SCRIPT": "return 1"}, {"register_scripts": register_scripts}:
         with pytest.raises(TypeError, match="can't be replaced"):
             type("Custom", (Lock if side.blocking else AsyncLock,), members)(lock.redis, "job")
+
+
+@pytest.mark.full
+async def test_on_a_cluster_a_name_may_be_a_number_or_bytes_but_not_empty():
+    with ClusterGroup() as group:
+        async with Side(group.masters[0].port, blocking=False, cluster=True) as side:
+            for name in 42, b"\xff\x00", b"{\xfe}\xff":
+                async with side.ours(name):
+                    assert not await side.theirs(name).acquire(blocking=False)
+            with pytest.raises(ValueError, match="empty on Cluster"):
+                side.ours("")
