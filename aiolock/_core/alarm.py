@@ -41,12 +41,12 @@ class Alarm:
         self.woken = False
 
     def _set(self, loop: asyncio.AbstractEventLoop, until: float) -> None:
+        keep_timers_going(loop)  # freezegun may have been imported since the loop was first used
         # Some loops round timers down to the millisecond.
         self._timer = loop.call_later(until - clock.now() + 0.001, self._ring, loop, until)
 
     def _ring(self, loop: asyncio.AbstractEventLoop, until: float) -> None:
         if clock.now() >= until:
             self.wake()
-        else:  # the loop's clock has leapt, perhaps since freezegun was imported just now
-            keep_timers_going(loop)
+        else:  # the loop's clock has leapt
             self._set(loop, until)
