@@ -81,3 +81,6 @@ def _flush() -> None:
     """For what later-registered exit handlers have logged."""
     for courier in _couriers:
         courier.flush()
+
+
+note_caller()  # the first call may come from one of gevent's worker threads

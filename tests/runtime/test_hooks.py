@@ -144,6 +144,7 @@ def test_under_gevent_a_handler_runs_among_the_applications_greenlets(server):
                 with RedisLock(client, f"job:{number}", warn_after=0.001):
                     time.sleep(0.005)
                 logging.getLogger("aiolock").warning("the application's")
+        gevent.get_hub().threadpool.apply(RedisLock(client, "job").locked)  # the first call, from another thread
         gevent.joinall([gevent.spawn(work, number) for number in range(10)], raise_error=True)
         until(lambda: len(threads) == 200)
         assert set(threads) == {threading.get_native_id()}
