@@ -48,7 +48,7 @@ class Library:
 def library_of(thing: object) -> Library:
     """The library of a client, a pool or a connection. It is redis-py for anything that isn't valkey-py's."""
     kind: type = thing.__class__  # not type(): a lazy proxy passes for what it wraps
-    return _library_of_class(kind)
+    return library_of_class(kind)
 
 
 def is_asyncio_client(thing: object) -> bool:
@@ -72,14 +72,14 @@ def is_sentinel_pool(pool: object) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _library_of_class(kind: type) -> Library:
+def library_of_class(kind: type) -> Library:
     forked = any(each.__module__.startswith("valkey.") for each in kind.__mro__)
     return _library("valkey" if forked else "redis")
 
 
 @lru_cache(maxsize=256)  # a failing isinstance() is slow on these classes, and each new lock may ask
 def _is_cluster_class(kind: type) -> bool:
-    library = _library_of_class(kind)
+    library = library_of_class(kind)
     return issubclass(kind, (library.cluster, library.sync_cluster))
 
 

@@ -7,7 +7,7 @@ it is listed here: either it has no say in where a command goes or what it says,
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from .libraries import is_cluster, is_sentinel_pool, is_sync_client, library_of
+from .libraries import is_cluster, is_sentinel_pool, is_sync_client, library_of, library_of_class
 
 _LIBRARIES = ("redis", "valkey", "fakeredis", "aiolock")  # a tracer that patches their own classes isn't seen
 _MOCKS = ("unittest.mock", "mock.mock")
@@ -35,14 +35,32 @@ class _Survey(NamedTuple):
 
 def refuse_overrides(client: Any, sync: bool) -> None:
     """Raises TypeError. Each new lock comes here, so all that can be is worked out once for each class."""
-    if override := _override_in(client, _CLIENT):
-        raise _refusal(client, override, pool_is_plain=not is_cluster(client) and not _below(client, sync))
-    if override := _below(client, sync):
-        raise _refusal(client, override, pool_is_plain=False)
+    pool = getattr(client, "connection_pool", None)
+    kinds: tuple[type, type] = type(client), type(pool)
+    plain = _plain(kinds[0], kinds[1], getattr(pool, "connection_class", None))
+    if plain and plain.isdisjoint(client.__dict__) and plain.isdisjoint(pool.__dict__):
+        return
+    own, below = _override_in(client, _CLIENT), _below(client, sync)
+    if override := own or below:
+        raise _refusal(client, override, pool_is_plain=not below and not is_cluster(client))
 
 
 def is_mock(thing: object) -> bool:
     return any(each.__module__ in _MOCKS for each in type(thing).__mro__)
+
+
+@lru_cache(maxsize=256)
+def _plain(client: type, pool: type, connection: object) -> frozenset[str] | None:
+    """If these are classes for one server that override nothing: the names that must not be assigned either."""
+    library = library_of_class(pool)
+    sentinels = library.sync.SentinelConnectionPool, library.asyncio.SentinelConnectionPool
+    if not issubclass(client, (library.server, library.sync_server)) or issubclass(pool, sentinels):
+        return None
+    if not issubclass(pool, (library.sync.ConnectionPool, library.asyncio.ConnectionPool)):
+        return None
+    own, pools = _survey(client, _CLIENT), _survey(pool, _POOL)
+    overridden = own.overridden or pools.overridden or _override_of(connection, _CONNECTION)
+    return None if overridden else own.guarded | pools.guarded
 
 
 def _below(client: Any, sync: bool) -> str | None:
