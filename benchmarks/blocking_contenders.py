@@ -8,7 +8,8 @@ from typing import Any
 from redis import Redis
 
 from . import apart
-from .contenders import LEASE, Address, Contender, tuned_settings
+from .address import Address
+from .contenders import LEASE, Contender, tuned_settings
 from .plan import Plan
 
 NewLock = Callable[[str], AbstractContextManager[Any]]

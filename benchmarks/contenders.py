@@ -10,26 +10,15 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from redis.asyncio import Redis, RedisCluster
 
 from . import floor
+from .address import Address, NewLock
 
 LEASE = 30  # aiolock's default, given to every peer
 POOL = 1000  # more connections than any workload can use
-
-NewLock = Callable[[str], AbstractAsyncContextManager[Any]]
-
-
-class Address(NamedTuple):
-    host: str
-    port: int
-    cluster: bool = False
-
-    def name(self, stem: str) -> str:
-        """On Cluster, redis-lock-py works only with a hash tag in the name."""
-        return f"{{{stem}}}" if self.cluster else stem
 
 
 @dataclass(frozen=True)

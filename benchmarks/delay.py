@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from statistics import median
 from time import monotonic, sleep
 
+from .address import Address
 from .children import Parent, children
-from .contenders import Address
 
 
 @contextmanager

@@ -1,18 +1,15 @@
 """The floor: the two round trips of a cycle, packed beforehand, on a bare asyncio transport. One task only."""
 
-from __future__ import annotations
-
 import asyncio
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import hiredis
 from redis.asyncio import Redis
 
-if TYPE_CHECKING:
-    from .contenders import Address, NewLock
+from .address import Address, NewLock
 
 ONLY_NAME = "bench:0"
 COMPARE_AND_DELETE = "if redis.call('get', KEYS[1]) == ARGV[1] then return redis.call('del', KEYS[1]) end return 0"

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from tests.support.servers import HOST, Server
 
+from .address import Address
 from .children import Parent, children
-from .contenders import AIOLOCK, CONTENDERS, WITHOUT_TELEMETRY, Address, Contender
+from .contenders import AIOLOCK, CONTENDERS, WITHOUT_TELEMETRY, Contender
 from .floor import ONLY_NAME
 from .unmeasured import Unmeasured
 

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from tests.support.servers import HOST, Server
 from tests.support.topologies import ClusterGroup
 
-from .contenders import Address, Contender
+from .address import Address
+from .contenders import Contender
 from .scripted import called_by_scripts
 
 OUR_PROBES = {"info", "config", "echo"}

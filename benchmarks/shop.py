@@ -9,7 +9,8 @@ from redis.asyncio.lock import Lock
 from aiolock import LockTimeoutError
 from examples import fastapi_flash_sale as sale
 
-from .contenders import LEASE, Address, tuned_client
+from .address import Address
+from .contenders import LEASE, tuned_client
 
 app = sale.app
 

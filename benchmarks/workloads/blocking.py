@@ -10,8 +10,9 @@ from statistics import median
 from time import monotonic, sleep
 
 from .. import blocking_contenders as c
+from ..address import Address
 from ..children import Parent, children
-from ..contenders import Address, Contender
+from ..contenders import Contender
 from ..exclusion import check_exclusion
 from ..plan import Figures, Plan
 from ..report import Comparison, heading, percentile

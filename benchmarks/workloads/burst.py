@@ -5,8 +5,9 @@ from time import monotonic
 
 from aiolock import AsyncRedisLock
 
+from ..address import Address
 from ..children import Parent, children
-from ..contenders import Address, default_client
+from ..contenders import default_client
 from ..kinds import BYSTANDER_LEASE, bystander, occupy, outlast_bystander
 from ..plan import Plan
 from ..queues import Queue

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from time import monotonic, sleep
 
+from ..address import Address, NewLock
 from ..children import Parent, children, resident_bytes
-from ..contenders import AIOLOCK, Address, NewLock
+from ..contenders import AIOLOCK
 from ..plan import Plan
 from ..report import heading, table, target
 from ..servers import open_site

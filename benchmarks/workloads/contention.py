@@ -8,6 +8,7 @@ from statistics import median
 from time import monotonic
 
 from .. import contenders as c
+from ..address import Address, NewLock
 from ..chart import draw_waits
 from ..children import Parent, children
 from ..delay import delayed, round_trip
@@ -24,11 +25,11 @@ TITLE = f"One name, {PROCESSES} processes of {TASKS} tasks"
 LINEUP = [c.AIOLOCK, c.REDIS_PY, c.REDIS_PY_1MS, c.REDIS_LOCK_PY, c.COREDIS, c.COREDIS_1MS, c.POTTERY]
 
 
-async def _job(parent: Parent, key: str, address: c.Address, seconds: float) -> None:
+async def _job(parent: Parent, key: str, address: Address, seconds: float) -> None:
     name = address.name("bench")
     turns: list[list[float]] = []  # when it asked, entered and left; inf: not yet
 
-    async def compete(new_lock: c.NewLock) -> None:
+    async def compete(new_lock: NewLock) -> None:
         while True:
             turns.append(turn := [monotonic(), inf, inf])
             async with new_lock(name):
@@ -51,7 +52,7 @@ def waits_until(end: float, turns: list[list[float]]) -> list[float]:
     return [min(entered, end) - asked for asked, entered, _ in turns if asked < end]
 
 
-def measure(site: Site, address: c.Address, contender: c.Contender, seconds: float) -> tuple[Figures, list[float]]:
+def measure(site: Site, address: Address, contender: c.Contender, seconds: float) -> tuple[Figures, list[float]]:
     site.clear()
     probed = {}
     with children(PROCESSES, _job, contender.key, address, seconds) as group:

@@ -5,8 +5,9 @@ from time import monotonic
 
 from aiolock import Hold, LockError
 
+from ..address import Address
 from ..children import Parent, children
-from ..contenders import Address, default_client
+from ..contenders import default_client
 from ..kinds import BYSTANDER_LEASE, SHARED, bystander, outlast_bystander, shared_lock
 from ..plan import Plan
 from ..report import cut_off, heading, not_measured, target

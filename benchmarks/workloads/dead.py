@@ -5,8 +5,9 @@ from time import monotonic, sleep
 
 from aiolock import AsyncRedisLock
 
+from ..address import Address
 from ..children import Parent, children
-from ..contenders import Address, default_client
+from ..contenders import default_client
 from ..exclusion import Stay, check_exclusion
 from ..kinds import occupy
 from ..plan import Plan

@@ -7,6 +7,7 @@ from itertools import count, pairwise
 from time import monotonic
 
 from .. import contenders as c
+from ..address import Address
 from ..children import SPAWN, Parent, children
 from ..exclusion import Stay, check_exclusion
 from ..plan import Figures, Plan
@@ -21,7 +22,7 @@ WARM_TURNS = 2  # each side's first wait opens a connection
 ASKED, ENTERED, LAST = range(3)  # numbers of turns, in shared memory
 
 
-async def _job(parent: Parent, key: str, address: c.Address, seconds: float, board: MutableSequence[int]) -> None:
+async def _job(parent: Parent, key: str, address: Address, seconds: float, board: MutableSequence[int]) -> None:
     contender, chance = c.CONTENDERS[key], random.Random(parent.index)
     stays: list[Stay] = []
 

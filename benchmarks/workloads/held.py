@@ -5,8 +5,9 @@ from time import monotonic, process_time
 
 from aiolock import AsyncRedisLock, Hold
 
+from ..address import Address
 from ..children import Parent, children, resident_bytes
-from ..contenders import Address, default_client
+from ..contenders import default_client
 from ..plan import Plan
 from ..report import heading, target
 from ..servers import open_site

@@ -9,8 +9,9 @@ from typing import Any
 
 from aiolock import Hold
 
+from ..address import Address
 from ..children import Parent, children
-from ..contenders import Address, default_client
+from ..contenders import default_client
 from ..kinds import LONG_LEASE, SHARED, shared_lock
 from ..plan import Plan
 from ..report import heading, not_measured, table, target

@@ -7,8 +7,9 @@ from typing import Any
 
 from aiolock import AsyncRedisLock, AsyncRedisMultiLock
 
+from ..address import Address
 from ..children import Parent, children
-from ..contenders import Address, default_client
+from ..contenders import default_client
 from ..delay import delayed
 from ..exclusion import ExclusionError
 from ..plan import Plan

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from time import monotonic
 
 from .. import contenders as c
+from ..address import Address, NewLock
 from ..children import Parent, children
 from ..plan import Figures, Plan
 from ..report import Comparison, heading, target
@@ -17,7 +18,7 @@ SLICE = 0.15
 LIBRARIES = [c.AIOLOCK, c.REDIS_PY, c.REDIS_LOCK_PY, c.COREDIS, c.POTTERY]
 
 
-async def cycle(new_lock: c.NewLock, names: list[str], until: float) -> int:
+async def cycle(new_lock: NewLock, names: list[str], until: float) -> int:
     async def repeat(name: str) -> int:
         cycles = 0
         while not cycles or monotonic() < until:
@@ -28,13 +29,13 @@ async def cycle(new_lock: c.NewLock, names: list[str], until: float) -> int:
     return sum(await asyncio.gather(*map(repeat, names)))
 
 
-async def warm_up(new_lock: c.NewLock, names: list[str]) -> None:
+async def warm_up(new_lock: NewLock, names: list[str]) -> None:
     """Fill the pool and load the scripts, then let the interpreter specialise."""
     await cycle(new_lock, names, 0)
     await cycle(new_lock, names, monotonic() + 0.1)
 
 
-async def _job(parent: Parent, key: str, address: c.Address, tasks: int) -> None:
+async def _job(parent: Parent, key: str, address: Address, tasks: int) -> None:
     names = [address.name(f"bench:{task}") for task in range(tasks)]
     async with c.CONTENDERS[key].connect(address) as new_lock:
         await warm_up(new_lock, names)

@@ -6,8 +6,9 @@ from itertools import pairwise
 from statistics import median
 from time import monotonic, sleep
 
+from ..address import Address
 from ..children import Parent, children
-from ..contenders import AIOLOCK, Address
+from ..contenders import AIOLOCK
 from ..exclusion import Stay, check_exclusion
 from ..plan import Plan
 from ..report import heading, target

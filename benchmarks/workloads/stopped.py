@@ -6,8 +6,9 @@ from time import monotonic
 
 from aiolock import AsyncRedisLock
 
+from ..address import Address
 from ..children import Parent, children, in_loops
-from ..contenders import Address, default_client
+from ..contenders import default_client
 from ..kinds import LONG_LEASE
 from ..plan import Plan
 from ..queues import Queue

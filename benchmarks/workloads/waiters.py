@@ -3,8 +3,9 @@
 import asyncio
 from time import monotonic
 
+from ..address import Address, NewLock
 from ..children import Parent, children
-from ..contenders import AIOLOCK, Address, NewLock
+from ..contenders import AIOLOCK
 from ..exclusion import Stay, check_exclusion
 from ..plan import Figures, Plan
 from ..report import heading, middle, table, target
