@@ -7,14 +7,14 @@ import redis.asyncio
 
 from aiolock import AsyncRedisLock, LockOutcomeUnknownError, LockUnavailableError
 
-from ..cli.test_doctor import NO_INFO, not_ok
+from ..cli.test_doctor import NO_INFO, UNHEARD, not_ok
 from ..support.waiting import until, use
 
 
 async def test_the_doctor_says_what_a_client_needs_and_what_it_lacks(twemproxy, aiolock):
     result = await aiolock("doctor", url=twemproxy.url)
-    warnings = dict.fromkeys(("handshake", "channels", "transactions", "lost", "restarts"), "warning")
-    assert (result.status, not_ok(result.out)) == (0, NO_INFO | warnings)
+    warnings = dict.fromkeys(("handshake", "transactions"), "warning")
+    assert (result.status, not_ok(result.out)) == (0, NO_INFO | UNHEARD | warnings)
     assert "protocol=2, driver_info=None" in result.out
 
 
