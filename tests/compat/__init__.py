@@ -6,7 +6,6 @@
     agent.py     a process on one copy of the package; a new operation is a method there
     side.py      a test's handle on such a process
     history.py   what is wrong with a record of holds
-    surface.py   the public API of a copy, and what another copy lacks of it
     defects.py   planted incompatibilities, which show that the checks can fail
 
 A test that takes `meet` runs beside each release, with each version on each side, unless `between(...)` names the
