@@ -82,7 +82,7 @@ class Subscriber:
         self._unsharded: set[Address] = set()  # Cluster nodes older than Redis 7
         self._proven: set[Address] = set()  # they have served subscriptions
         self._sweeps = self._moves = 0
-        self._warned = False
+        self.warned = False  # that waiters will poll
         self.closed = False
 
     def hears(self, channel: bytes) -> bool:
@@ -156,10 +156,8 @@ class Subscriber:
             connection.close(ClosedByUs("the command connection broke"))
 
     def _warn(self, error: Exception, subscriptions: list[_Subscription]) -> None:
-        if not self._warned and any(
-            each.essential for subscription in subscriptions for each in subscription.listeners
-        ):
-            self._warned = True
+        if not self.warned and any(each.essential for subscription in subscriptions for each in subscription.listeners):
+            self.warned = True
             log.warning("Redis refuses a subscription, so waiters will poll: %r", without_echo(error))
 
     def _pushed(self, connection: Connection, reply: Reply) -> bool:

@@ -39,8 +39,9 @@ class Session(Endpoint):
         return f"{self._process},{quoted(task[:200])},{'null' if label is None else quoted(label)}]"
 
     def note_publishing(self, allowed: bool) -> None:
-        was_allowed, self.publishes = self.publishes, allowed
-        if was_allowed and not allowed:
+        self.publishes = allowed
+        if not (allowed or self.subscriber.warned):
+            self.subscriber.warned = True
             self.runtime.warn_once("Redis refuses to publish, so waiters will poll")
 
     def insisting(self) -> bool:
