@@ -270,18 +270,24 @@ async def test_a_write_that_outlasts_the_last_info_waits_for_a_new_one(alone, cl
     assert calls(alone, "info") - before >= 3  # the test's own, and the script's two
 
 
-async def test_without_replicas_a_hold_is_two_commands_and_an_idle_connection_none(alone, closing, monkeypatch):
+async def test_without_replicas_a_hold_is_two_commands_and_an_idle_connection_none(
+    alone, closing, monkeypatch, no_sentry
+):
+    def scripts():
+        """With those that ask for INFO, which `scripts_run` leaves out."""
+        return calls(alone, "eval") + calls(alone, "evalsha")
+
     monkeypatch.setattr(lane, "ASK_EVERY", 600)
     lock = AsyncRedisLock(closing(alone.client()), "lock")
     for _ in range(10):
         await use(lock)
-    assert (alone.scripts_run(), calls(alone, "wait")) == (1 + 2 * 10, 0)
+    assert (scripts(), calls(alone, "wait")) == (1 + 2 * 10, 0)
 
     monkeypatch.setattr(lane, "ASK_EVERY", 0.01)
     await use(AsyncRedisLock(closing(alone.client(client_name="another")), "lock"))
-    before = alone.scripts_run()
+    before = scripts()
     await asyncio.sleep(0.1)
-    assert alone.scripts_run() == before
+    assert scripts() == before
 
 
 @pytest.mark.full
