@@ -6,6 +6,7 @@ again from the server that last answered it.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Protocol
 
 from redis.crc import key_slot
@@ -79,6 +80,7 @@ class Subscriber:
         self._connections: dict[Address, Connection] = {}
         self._paused_until: dict[Address, float] = {}
         self._failures: dict[Address, int] = {}
+        self._hung_up: dict[Address, Exception] = {}  # how each that keeps closing on subscribers last did
         self._unsharded: set[Address] = set()  # Cluster nodes older than Redis 7
         self._proven: set[Address] = set()  # they have served subscriptions
         self._sweeps = self._moves = 0
@@ -97,6 +99,8 @@ class Subscriber:
             subscription = None
         if subscription is None:
             if self.closed or clock.now() < self._paused_until.get(address, 0):
+                if address in self._hung_up:  # a listener that tries more often may have every attempt
+                    self._warn(self._hung_up[address], [listener])
                 return False
             connection = self._connections.get(address)
             if connection is None:
@@ -122,7 +126,7 @@ class Subscriber:
         elif remedy_for(error) is Remedy.FOLLOW:
             self._topology.redirected(error, subscription.connection.address)
         elif not remedy_for(error).passes:
-            self._warn(error, [subscription])
+            self._warn(error, subscription.listeners)
             return
         if self.subscriptions.get(subscription.channel) is subscription:
             subscription.end(unsubscribe=False)  # so that its listeners ask for it again
@@ -155,8 +159,8 @@ class Subscriber:
         if connection := self._connections.get(address):
             connection.close(ClosedByUs("the command connection broke"))
 
-    def _warn(self, error: Exception, subscriptions: list[_Subscription]) -> None:
-        if not self.warned and any(each.essential for subscription in subscriptions for each in subscription.listeners):
+    def _warn(self, error: Exception, listeners: Iterable[Listener]) -> None:
+        if not self.warned and any(each.essential for each in listeners):
             self.warned = True
             log.warning("Redis refuses a subscription, so waiters will poll: %r", without_echo(error))
 
@@ -188,6 +192,7 @@ class Subscriber:
         address = connection.address
         if connection.served:
             self._failures.pop(address, None)
+            self._hung_up.pop(address, None)
             self._proven.add(address)
         elif subscriptions and not isinstance(error, ClosedByUs):  # as behind a proxy without pub/sub
             failures = self._failures[address] = self._failures.get(address, 0) + 1
@@ -196,7 +201,8 @@ class Subscriber:
                 failures + 4, PAUSE_WHILE_DOWN if down else LONGEST_PAUSE
             )
             if failures >= WARN_AFTER_FAILURES and connection.state is State.CLOSED:  # else the server is just down
-                self._warn(error, subscriptions)
+                self._hung_up[address] = error
+                self._warn(error, (listener for each in subscriptions for listener in each.listeners))
         for subscription in subscriptions:
             subscription.end()
 

@@ -120,6 +120,26 @@ async def test_a_proxy_that_hangs_up_on_subscribers_gives_one_warning(server, cl
     assert len(hang_ups) < 2 * 20  # the holder listens too, for a force release
 
 
+@simulated
+async def test_a_waiter_is_warned_at_once_where_its_clients_holder_has_been_hung_up_on(server, client, warnings_logged):
+    """The holder tries more often, so the waiter may never have a subscription of its own to lose."""
+
+    def hang_up(link, words):
+        if words[0] != b"subscribe":
+            return None
+        link.abort()
+        return b""
+
+    with intercepting(server, hang_up):
+        async with AsyncRedisLock(client, "n"):
+            await asyncio.sleep(20)
+            assert warnings_logged() == []
+            waiter = asyncio.create_task(use(AsyncRedisLock(client, "n")))
+            await asyncio.sleep(0.5)
+            assert sum("waiters will poll" in each for each in warnings_logged()) == 1
+        await waiter
+
+
 @pytest.mark.full
 async def test_a_discovery_service_need_not_give_an_epoch(closing, monkeypatch):
 
