@@ -177,14 +177,15 @@ class Rig:
             await until(lambda: len(self._keys(self.name)) in (0, len(self.masters)), SOON)
 
     async def until_audible(self):
-        """Until the holder is old enough to listen, on every server that has its key."""
+        """Until the holder is old enough to listen, on every server that has its key, and for each of its names."""
 
-        def channels():
-            return [
-                each for each in self.leftovers(anywhere=True) if each.startswith(f"{self.name}{{") and ":held:" in each
-            ]
+        def audible(name):
+            channels = [each for each in self.leftovers(anywhere=True) if each.startswith(f"{name}{{")]
+            return sum(":held:" in each for each in channels) == (1 if self.fair else len(self.masters))
 
-        await until(lambda: len(channels()) == (1 if self.fair else len(self.masters)), SOON)
+        await until(lambda: audible(self.name), SOON)
+        if self._keys(second := f"{self.name}-second"):  # a multilock's, which was granted later
+            await until(lambda: audible(second), SOON)
 
     def losses_in(self, warnings):
         """How many of the warnings say that this name was lost. All must be about a loss."""

@@ -29,6 +29,11 @@ async def test_a_holder_and_a_waiter_outlast_the_idle_timeout(server, closing):
         assert now() - released < 2.5 and server.admin.get("data") == "1"
 
 
+def listening(server):
+    """The names of the clients that have subscribed. A holder is among them once it is old enough."""
+    return {each["name"] for each in server.admin.client_list("pubsub")}
+
+
 async def test_holders_and_waiters_follow_a_switch_to_the_promoted_replica(closing):
     with Replicated() as group, HAProxy(group.master) as haproxy:
         old, [new] = group.master, group.replicas
@@ -37,7 +42,7 @@ async def test_holders_and_waiters_follow_a_switch_to_the_promoted_replica(closi
         async with holder as hold:
             waiting = asyncio.gather(*map(use, waiters))
             await until_waiting(holder, 3)
-            await until(lambda: len(old.admin.client_list("pubsub")) == 3 and new.admin.exists("job"))
+            await until(lambda: listening(old) >= set("bcd") and new.admin.exists("job"))
             new.admin.replicaof("no", "one")
             haproxy.switch_to(new)
             # The old master keeps its connections, and never catches up, so it relays no message.
@@ -45,7 +50,7 @@ async def test_holders_and_waiters_follow_a_switch_to_the_promoted_replica(closi
             old.admin.replicaof(HOST, new.port)
             await hold.extend()
             # A waiter learns of the switch at its next look, at most 5 s away.
-            await until(lambda: len(new.admin.client_list("pubsub")) == 3, 8)
+            await until(lambda: listening(new) >= set("bcd"), 8)
         released = now()
         fences = [each.fence for each in await waiting]
         assert now() - released < 2.5 and min(fences) > hold.fence
