@@ -30,6 +30,7 @@ class Plan:
     faults: int
     defect: str | None = None  # one of broken.DEFECTS
     lock: str = "aiolock"
+    prompt_client: bool = False  # a Cluster's client looks for a new master at once
 
     def __post_init__(self):
         if self.kind not in ("all", *KINDS_ON[self.topology]):

@@ -6,10 +6,14 @@ since the last one that was confirmed was sent.
 
 import asyncio
 import contextlib
+import inspect
 import time
 from time import monotonic
 
+from redis.asyncio import RedisCluster
 from redis.asyncio.lock import Lock
+from redis.asyncio.retry import Retry
+from redis.backoff import ConstantBackoff
 from redis.exceptions import LockNotOwnedError, RedisClusterException, RedisError
 
 import aiolock
@@ -19,6 +23,13 @@ from .plan import LEASE
 POLL = 0.02
 TRUSTED = LEASE * 0.99
 FAILURES = RedisError, RedisClusterException, OSError
+
+
+def prompt_cluster_settings():
+    """By default the client finds a promoted replica only after the holds that the failover lost have ended."""
+    settings = {"retry": Retry(ConstantBackoff(POLL), 10), "topology_refresh_min_interval": POLL}
+    known = inspect.signature(RedisCluster.__init__).parameters
+    return {name: value for name, value in settings.items() if name in known}
 
 
 class TimedLock(Lock):

@@ -87,10 +87,16 @@ def test_a_lock_that_fails_its_long_holds_is_caught(defect, fault, monkeypatch):
 @pytest.mark.timeout(400)
 def test_each_fault_makes_a_plain_lock_overlap(topology, fault, monkeypatch):
     """So the faults do take keys away, and the windows don't explain everything."""
-    monkeypatch.setattr(outages, "schedule", lambda plan: [(fault, random.Random(seed)) for seed in range(5)])
-    result = run(Plan(1, "mutex", topology, grants=0, faults=5, lock="redis-py"))
-    assert not result.violations
-    assert any(overlap.window is None for overlap in result.overlaps)
+
+    def overlaps_outside_the_windows(seed):
+        result = run(Plan(seed, "mutex", topology, grants=0, faults=5, lock="redis-py", prompt_client=True))
+        assert not result.violations
+        return any(overlap.window is None for overlap in result.overlaps)
+
+    seeds = itertools.count()
+    monkeypatch.setattr(outages, "schedule", lambda plan: [(fault, random.Random(next(seeds))) for _ in range(5)])
+    # A fault must meet an old hold, and on a busy machine stalls explain many overlaps. So go on until one is seen.
+    assert any(map(overlaps_outside_the_windows, range(1, 11)))
 
 
 @pytest.mark.full

@@ -23,7 +23,7 @@ from ..support.topologies import SentinelGroup
 from . import broken
 from .plan import CANCEL, FINISH, HURRY, LEASE, PERMITS, QUICK_TASKS, SLOW_TASKS
 from .records import Journal, watch_for_stalls
-from .redis_py import careful_lock
+from .redis_py import careful_lock, prompt_cluster_settings
 
 # Mostly short, or every task would soon be queued behind the latest fault.
 WAITS = (0, 0.005, *[0.05] * 30, 0.5, 0.5, 5, None)
@@ -170,7 +170,7 @@ class ProxiedSentinel(Sentinel):
         return HOST, self._proxies[port]
 
 
-def connect(topology, routes, sentinel_ports=()):
+def connect(topology, routes, sentinel_ports=(), **cluster_settings):
     """`routes` pairs each server's port with that of this worker's proxy for it."""
     if topology == "single":
         return Redis(host=HOST, port=routes[0][1])
@@ -178,11 +178,14 @@ def connect(topology, routes, sentinel_ports=()):
     if topology == "sentinel":
         return ProxiedSentinel(sentinel_ports, proxies).master_for(SentinelGroup.SERVICE)
     nodes = [ClusterNode(HOST, port) for port in proxies.values()]
-    return RedisCluster(startup_nodes=nodes, address_remap=lambda at: (HOST, proxies.get(int(at[1]), at[1])))
+    return RedisCluster(
+        startup_nodes=nodes, address_remap=lambda at: (HOST, proxies.get(int(at[1]), at[1])), **cluster_settings
+    )
 
 
 async def work(plan, seed, journal, orders, routes, redlock_routes, sentinel_ports):
-    client = connect(plan.topology, routes, sentinel_ports) if routes else None
+    settings = prompt_cluster_settings() if plan.prompt_client else {}
+    client = connect(plan.topology, routes, sentinel_ports, **settings) if routes else None
     redlock_clients = [connect("single", [route]) for route in redlock_routes]
     async with contextlib.AsyncExitStack() as stack:
         for each in filter(None, (client, *redlock_clients)):
