@@ -72,14 +72,14 @@ def full(session):
 def compat(session):
     """Share locks with processes of each released version, and compare the APIs. Arguments after -- go to pytest."""
     install(session, "test", also=["griffe"])
-    session.run("python", "-m", "pytest", "tests/compat", *(session.posargs or ["-n", "2"]))
+    session.run("python", "-m", "pytest", "tests/interop/releases", *(session.posargs or ["-n", "2"]))
 
 
 @nox.session
 def proxies(session):
     """Take locks through HAProxy and twemproxy, and on Kvrocks, which it fetches. Arguments after -- go to pytest."""
     install(session, "test", extras="[cli]")
-    session.run("python", "-m", "pytest", "tests/proxies", "--timeout", "900", *session.posargs)
+    session.run("python", "-m", "pytest", "tests/interop/proxies", "--timeout", "900", *session.posargs)
 
 
 @nox.session
@@ -93,18 +93,18 @@ def demo(session):
 def torture(session):
     """Take locks in several processes amid random faults. Arguments after -- go to it; try --help."""
     install(session, "servers")
-    session.run("python", "-m", "tests.torture", *session.posargs)
+    session.run("python", "-m", "tests.verification.torture", *session.posargs)
 
 
 @nox.session
 def simulate(session):
     """Run the package on a virtual clock amid faults. Arguments after -- go to it; try --help."""
     install(session, "simulator")
-    session.run("python", "-m", "tests.simulator", *session.posargs)
+    session.run("python", "-m", "tests.verification.simulator", *session.posargs)
 
 
 @nox.session
-@nox.parametrize("module", ["tests.mutants", "tests.mutation"], ids=["planted", "mutmut"])
+@nox.parametrize("module", ["tests.verification.mutants", "tests.verification.mutation"], ids=["planted", "mutmut"])
 def mutants(session, module):
     """Plant bugs or run mutmut, and see that each change is caught. Arguments after -- go to it; try --help."""
     install(session, "test", extras=EXTRAS, also=["mutmut>=3.10,<3.11"])  # another would make other mutants

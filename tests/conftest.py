@@ -14,7 +14,7 @@ from .support.servers import Server
 from .support.young_servers import _spare_first_runs, real_hold_back  # noqa: F401
 
 # These need git's history and griffe, or large downloads, so they run only when they are named.
-collect_ignore = ["compat", "proxies"]
+collect_ignore = ["interop/releases", "interop/proxies"]
 
 
 def pytest_addoption(parser):

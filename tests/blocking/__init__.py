@@ -1,0 +1,1 @@
+"""aiolock.blocking: threads, signals, gevent and frameworks."""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ..test_examples import python
+from ..support.processes import python
 
 
 @pytest.mark.full

@@ -1,0 +1,1 @@
+"""The `aiolock` command."""

@@ -7,8 +7,8 @@ import pytest
 
 from aiolock._cli.findings import Finding, read_eviction, read_info
 
-from ..faults.test_acl import COMMANDS, KEYS, OUR_CHANNELS
-from ..proxies.picky import HANG_UP, error, picky, replacing
+from ..support.acl import COMMANDS, KEYS, OUR_CHANNELS
+from ..support.picky import HANG_UP, error, picky, replacing
 from ..support.servers import HOST, Server
 from ..support.topologies import ClusterGroup
 

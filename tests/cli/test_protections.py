@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from ..proxies.picky import HANG_UP, error, picky, replacing
+from ..support.picky import HANG_UP, error, picky, replacing
 from ..support.servers import HOST, wait_until
 from ..support.topologies import Replicated, SentinelGroup
 from .test_doctor import NO_INFO, NO_INFO_IN_SCRIPTS, UNHEARD, not_ok, said

@@ -1,0 +1,1 @@
+"""Reaching Redis: clients, logins, topologies, and links and servers that fail."""

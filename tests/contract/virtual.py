@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from ..simulator import Server, simulated
 from ..support.clocks import stand_in
+from ..verification.simulator import Server, simulated
 from .rig import Topology, rig_for
 from .table import KINDS, TABLE, Clients
 

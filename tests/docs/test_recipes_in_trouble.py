@@ -9,8 +9,8 @@ from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker, create_asyn
 from aiolock import AsyncRedisLock, LockUnavailableError
 
 from ..support.waiting import cancel, until
-from ..test_docs import ROOT, blocks, run
-from ..test_recipe_page import Account, Base, load
+from .test_docs import ROOT, blocks, run
+from .test_recipe_page import Account, Base, load
 
 
 @pytest.fixture

@@ -1,1 +1,1 @@
-"""What is particular to each kind of lock. tests/contract has what they all share."""
+"""What each kind of lock takes, and what is particular to it. tests/contract has what they all share."""

@@ -15,9 +15,9 @@ from aiolock import (
     LockUnavailableError,
 )
 
-from ..faults.test_acl import COMMANDS, KEYS, OUR_CHANNELS, REDISSON_CHANNELS, denied
-from ..support.waiting import cancel, use
-from .tools import LONG, fill, keys, owners, queue_up, soon, take
+from ..support.acl import COMMANDS, KEYS, OUR_CHANNELS, REDISSON_CHANNELS, denied
+from ..support.sites import fill, keys, owners, queue_up, soon, take
+from ..support.waiting import LONG, cancel, use
 
 NAME = "lock:job"
 

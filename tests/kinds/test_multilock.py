@@ -17,8 +17,8 @@ from aiolock import (
 
 from ..support.clocks import on_both_clocks
 from ..support.processes import program, says
-from ..support.waiting import cancel, until, until_waiting, use
-from .tools import LONG, SOON, keys, leave_lost, owners, queue_up, soon, take
+from ..support.sites import SOON, keys, leave_lost, owners, queue_up, soon, take
+from ..support.waiting import LONG, cancel, until, until_waiting, use
 
 NAMES = ["a", "b", "c"]  # on Cluster, one on each master
 

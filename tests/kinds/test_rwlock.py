@@ -7,10 +7,10 @@ import pytest
 
 from aiolock import AsyncRedisReadWriteLock, LockConflictError, LockLostError, LockTimeoutError
 
-from ..faults.tools import until_listening
 from ..support.processes import program, says
-from ..support.waiting import cancel, until, until_waiting
-from .tools import LONG, SOON, keys, leave_lost, owners, queue_up, soon, take
+from ..support.queues import until_listening
+from ..support.sites import SOON, keys, leave_lost, owners, queue_up, soon, take
+from ..support.waiting import LONG, cancel, until, until_waiting
 
 NAME = "book"
 

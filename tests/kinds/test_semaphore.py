@@ -9,8 +9,8 @@ import pytest
 from aiolock import AsyncRedisSemaphore, LockConflictError, LockLostError
 
 from ..support.processes import program, says
-from ..support.waiting import cancel, use
-from .tools import LONG, keys, leave_lost, owners, queue_up, server_time, soon, take
+from ..support.sites import keys, leave_lost, owners, queue_up, server_time, soon, take
+from ..support.waiting import LONG, cancel, use
 
 NAME = "pool"
 

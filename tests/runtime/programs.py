@@ -2,7 +2,7 @@
 
 import textwrap
 
-from ..test_examples import python
+from ..support.processes import python
 
 PRELUDE = """
 import asyncio, contextvars, logging, os, sys, threading, time

@@ -7,10 +7,11 @@ import inspect
 
 import pytest
 
-from ..simulator import simulated
-from ..simulator.harness.loop import VirtualLoop
+from ..verification.simulator import simulated
+from ..verification.simulator.harness.loop import VirtualLoop
 from .proxy import Proxy
 from .servers import Server
+from .waiting import now
 
 SUPPLIED = ("server", "proxy", "client", "rival", "flaky")
 
@@ -50,3 +51,18 @@ def stand_in(run, test, without, asking_for):
     functools.update_wrapper(run, test)
     run.__signature__ = inspect.Signature([inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names])
     return run
+
+
+def about(seconds):
+    """Give or take a few round trips."""
+    return pytest.approx(seconds, abs=0.005)
+
+
+async def timed(call):
+    """Returns how long `call` took, and its result or error."""
+    started = now()
+    try:
+        outcome = await call
+    except Exception as error:
+        outcome = error
+    return now() - started, outcome

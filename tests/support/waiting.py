@@ -3,6 +3,8 @@
 import asyncio
 import inspect
 
+LONG = 600  # a lease that no test can wait out
+
 
 def now():
     """The running loop's time, which may be virtual."""

@@ -1,0 +1,176 @@
+"""Each snippet of docs/recipes.md does what the page says, with stand-ins for the reader's own code."""
+
+import asyncio
+import types
+from unittest.mock import AsyncMock, Mock
+
+import pytest
+from sqlalchemy import BigInteger, event, text
+from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from aiolock import AsyncRedisLock, LockLostError, LockTimeoutError
+
+from ..support.waiting import cancel, until
+from .test_docs import RECIPES, blocks, run
+
+SNIPPETS = blocks(RECIPES, "python")
+
+IN_DJANGO = """
+import contextlib, os, django, redis
+from django.conf import settings
+from django.db import connection, models
+from aiolock import LockLostError
+
+settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}})
+django.setup()
+sync_redis = redis.Redis.from_url(os.environ["REDIS_URL"])
+
+class Account(models.Model):
+    balance = models.IntegerField()
+    class Meta:
+        app_label = "bank"
+
+with connection.schema_editor() as editor:
+    editor.create_model(Account)
+Account.objects.create(id=1, balance=1000)
+
+add_interest(1)
+assert Account.objects.get().balance == 1010
+
+try:
+    with transaction.atomic():
+        add_interest(1)
+except RuntimeError:
+    print("refused an outer transaction")
+
+def lose_the_lock(**_):
+    lock = RedisLock(sync_redis, "lock:account:1")
+    with contextlib.suppress(LockLostError), lock as hold:  # a re-entry, which is lost with the task's hold
+        lock.force_release()
+        assert hold.wait_lost(30)
+
+models.signals.post_save.connect(lose_the_lock)
+try:
+    add_interest(1)
+except LockLostError:
+    print("told of the loss")
+print(Account.objects.get().balance)
+sync_redis.close()
+connection.close()
+"""
+
+
+def snippet(function):
+    [block] = [block for block in SNIPPETS if f"def {function}(" in block.code]
+    return block.in_place
+
+
+def load(function, **names):
+    """The function of that name on the page, with `names` in its module."""
+    exec(compile(snippet(function), RECIPES, "exec"), names)
+    return names[function]
+
+
+class Base(DeclarativeBase):
+    pass
+
+
+class Account(Base):
+    __tablename__ = "account"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    balance: Mapped[int] = mapped_column(default=0)
+    fence: Mapped[int] = mapped_column(BigInteger, nullable=False, server_default="0")
+
+
+async def test_a_deposit_commits_inside_the_lock_and_yields_to_a_later_fence(server, client, tmp_path):
+    deposit = load("deposit", redis=client, Account=Account)
+    engine = create_async_engine(f"sqlite+aiosqlite:///{tmp_path}/bank.db")
+    new_session, held_at_commit = async_sessionmaker(engine), []
+    try:
+        async with engine.begin() as connection:
+            await connection.run_sync(Base.metadata.create_all)
+        async with new_session.begin() as session:
+            await session.execute(text("INSERT INTO account (id, balance) VALUES (1, 0)"))  # as another program would
+            session.add(Account(id=2, fence=2**53))
+        event.listen(
+            engine.sync_engine, "commit", lambda _: held_at_commit.append(server.admin.exists("lock:account:1"))
+        )
+        await asyncio.gather(*(deposit(new_session, 1, 10) for _ in range(3)))
+        with pytest.raises(LookupError):
+            await deposit(new_session, 2, 10)
+        async with new_session() as session:
+            assert [(await session.get(Account, each)).balance for each in (1, 2)] == [30, 0]
+        assert held_at_commit == [1] * 6
+    finally:
+        await engine.dispose()
+
+
+async def test_a_payment_that_was_not_recorded_is_repeated_under_the_same_key(client):
+    orders = types.SimpleNamespace(
+        is_paid=AsyncMock(side_effect=[False, False, True]), mark_paid=AsyncMock(side_effect=[OSError, None])
+    )
+    provider = AsyncMock()
+    pay = load("pay", redis=client, orders=orders, provider=provider)
+    with pytest.raises(OSError):
+        await pay(7, 100)
+    await asyncio.gather(pay(7, 100), pay(7, 100))
+    first, repeat = provider.charge.await_args_list
+    assert first == repeat and first.kwargs["idempotency_key"]
+
+
+@pytest.mark.full
+def test_a_django_task_commits_inside_the_lock_or_not_at_all(server, tmp_path):
+    output = run("program", snippet("add_interest") + IN_DJANGO, server, tmp_path)
+    assert (
+        output.splitlines()[-1] == "1010" and "refused an outer transaction" in output and "told of the loss" in output
+    )
+
+
+async def test_an_export_is_reserved_until_its_job_has_run_once(server, client):
+    write_export = Mock()
+    reserve_export = load("reserve_export", redis=client)
+    run_export = load("run_export", sync_redis=server.admin, write_export=write_export)
+    token = await reserve_export()
+    with pytest.raises(LockTimeoutError):
+        await reserve_export()
+    await asyncio.to_thread(run_export, token)
+    with pytest.raises(LockLostError):
+        await asyncio.to_thread(run_export, token)
+    assert write_export.call_count == 1 and not server.admin.exists("lock:export")
+
+
+async def test_a_late_replica_skips_the_cron_job(client, rival):
+    send_digest = AsyncMock()
+    for replica in client, rival:
+        every_hour = load("every_hour", redis=replica, send_digest=send_digest)
+        every_hour.__globals__["time"] = Mock(time=lambda: 3600)
+        await every_hour()
+    assert send_digest.await_count == 1
+
+
+async def test_a_deposed_leader_campaigns_again(client, rival):
+    terms = []
+
+    async def lead(hold):
+        terms.append(hold)
+        await asyncio.Event().wait()
+
+    campaign = asyncio.create_task(load("campaign", redis=client, lead=lead)())
+    await until(lambda: terms)
+    assert await AsyncRedisLock(rival, "lock:leader").force_release()
+    await until(lambda: len(terms) == 2)
+    assert [hold.lost for hold in terms] == [True, False]
+    await cancel(campaign)
+
+
+async def test_a_stampede_builds_once(client):
+    cached, build = load("cached", redis=client), AsyncMock(return_value=b"prices")
+    assert await asyncio.gather(*(cached("entry", build) for _ in range(20))) == [b"prices"] * 20
+    assert build.await_count == 1
+
+
+async def test_the_prefix_and_the_defaults_apply(client):
+    shop_lock = load("shop_lock", redis=client)
+    async with shop_lock("item:42") as usual, shop_lock("item:43", lease=600) as longer:
+        assert usual.name == "shop:lock:item:42" and usual.remaining <= 10 < longer.remaining

@@ -1,0 +1,1 @@
+"""Beside other software: earlier releases, other libraries' locks, proxies and fakeredis."""

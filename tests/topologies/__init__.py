@@ -1,1 +1,0 @@
-"""What Sentinel, Cluster, replicas and Redlock add to the contract."""

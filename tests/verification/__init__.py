@@ -1,0 +1,1 @@
+"""The simulator, the torture run, planted bugs, mutation and the benchmark, with checks that each can fail."""
