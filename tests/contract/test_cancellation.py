@@ -1,4 +1,4 @@
-"""Guarantee 5: cancellation goes on, and leaves nothing behind."""
+"""Cancellation goes on, and leaves nothing behind."""
 
 import asyncio
 

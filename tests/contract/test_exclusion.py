@@ -1,4 +1,4 @@
-"""Guarantee 1: one holder."""
+"""One holder."""
 
 import asyncio
 from math import inf, nan

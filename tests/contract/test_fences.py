@@ -1,4 +1,4 @@
-"""Guarantee 7: every grant carries a fence."""
+"""Every grant carries a fence."""
 
 import asyncio
 from itertools import pairwise

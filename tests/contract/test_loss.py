@@ -1,4 +1,4 @@
-"""Guarantee 6: loss is announced in time."""
+"""Loss is announced in time."""
 
 import asyncio
 import time

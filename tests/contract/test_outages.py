@@ -1,4 +1,4 @@
-"""Guarantees 8 and 9: scripts may run twice or late, and nothing hangs."""
+"""Scripts may run twice or late, and nothing hangs."""
 
 import asyncio
 

@@ -1,4 +1,4 @@
-"""Guarantee 3: whose hold it is."""
+"""Whose hold it is."""
 
 import asyncio
 

@@ -1,4 +1,4 @@
-"""Guarantee 2: re-entry."""
+"""Re-entry."""
 
 import asyncio
 

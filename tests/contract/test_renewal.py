@@ -1,4 +1,4 @@
-"""Guarantees 6 and 8: what keeps a hold alive, and for how long."""
+"""What keeps a hold alive, and for how long."""
 
 import asyncio
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""Guarantee 4: waiting is pushed, and first come, first served."""
+"""Waiting is pushed, and first come, first served."""
 
 import asyncio
 from datetime import timedelta

@@ -178,3 +178,16 @@ async def test_what_cannot_be_downgraded(client):
         async with KINDS[kind](client) as hold:
             with pytest.raises(TypeError):
                 await hold.downgrade()
+
+
+@simulated
+async def test_a_hold_detached_with_its_downgrade_unfinished_is_a_read(proxy, client, flaky, rival):
+    hold = await write(flaky).acquire()
+    proxy.refusing = True
+    proxy.cut()
+    with pytest.raises(LockUnavailableError):
+        await hold.downgrade()
+    await asyncio.sleep(1)
+    proxy.refusing = False
+    async with await read(client).adopt(await hold.detach()):
+        await use(read(rival, wait=5))

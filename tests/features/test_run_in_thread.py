@@ -1,22 +1,20 @@
-"""run_in_thread, the decorators, and what errors and locks say of themselves."""
+"""run_in_thread: the lock is kept until the thread has ended."""
 
 import asyncio
-import contextlib
-import functools
-import inspect
-import pickle
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import anyio
 import pytest
-import redis
 
-import aiolock
-from aiolock import AsyncRedisLock, LockError, LockLostError, LockNotHeldError, LockTimeoutError
-from aiolock.blocking import RedisLock, RedisReadWriteLock
+from aiolock import (
+    AsyncRedisLock,
+    AsyncRedisMultiLock,
+    LockLostError,
+    LockNotHeldError,
+)
 
-from ..support.servers import HOST
 from ..support.waiting import until
 
 
@@ -97,65 +95,92 @@ async def test_so_does_a_loss_and_an_error_comes_out(server, client):
     assert ended
 
 
-async def test_a_lock_decorates_its_own_kind_of_function(server, client):
-    async def later(item: int, *, count=1) -> int:
-        return server.admin.exists("n") * item * count
+@pytest.mark.parametrize("cancelled_in", ["the block", "its exit"])
+async def test_a_thread_hears_of_a_cancellation_that_waits_in_another_task(client, cancelled_in):
+    started, give_up, running = threading.Event(), threading.Event(), []
 
-    def now(item: int, *, count=1) -> int:
-        return server.admin.exists("n") * item * count
+    def work(hold):
+        started.set()
+        while not give_up.wait(0.005):
+            hold.check()
 
-    def rows():
-        yield
+    async def handler():
+        async with AsyncRedisLock(client, "n") as hold:
+            running.append(asyncio.create_task(hold.run_in_thread(work, hold)))
+            await asyncio.sleep(60 if cancelled_in == "the block" else 0)
 
-    async def more_rows():
-        yield
-
-    with redis.Redis(HOST, server.port) as sync:
-        ours, theirs = AsyncRedisLock(client, "n"), RedisLock(sync, "n")
-        assert (await ours(later)(2, count=3), theirs(now)(2, count=3)) == (6, 6) and not server.admin.exists("n")
-        assert inspect.signature(ours(later)) == inspect.signature(later) == inspect.signature(theirs(now))
-        assert await ours(functools.partial(later, 4))() == 4
-        others = rows, more_rows, contextlib.contextmanager(rows), int, None
-        for lock, wrong in (
-            (ours, now),
-            (theirs, later),
-            *((each, other) for each in (ours, theirs) for other in others),
-        ):
-            with pytest.raises(TypeError, match="decorates"):
-                lock(wrong)
+    task = asyncio.create_task(handler())
+    await until(started.is_set)
+    await asyncio.sleep(0.05)
+    task.cancel()
+    await asyncio.wait([task], timeout=2)
+    give_up.set()
+    await asyncio.wait([task])
+    with pytest.raises(LockLostError):
+        await running[0]
+    assert task.cancelled()
 
 
-async def test_errors_name_their_lock_and_its_holder_through_pickle(client, rival):
-    async with AsyncRedisLock(client, "n", label="nightly") as hold:
-        with pytest.raises(LockTimeoutError) as busy:
-            await AsyncRedisLock(rival, "n").acquire(wait=0)
-    copy = pickle.loads(pickle.dumps(busy.value))
-    assert (copy.name, copy.holder.owner, copy.holder.label, str(copy)) == ("n", hold.owner, "nightly", str(busy.value))
-    for call in hold.release, AsyncRedisLock(client, "n").release:
-        with pytest.raises(LockError) as raised:
-            await call()
-        assert raised.value.name == "n"
-    assert (LockTimeoutError("mine").name, LockTimeoutError("mine").holder) == (None, None)
+async def test_a_multilock_that_lost_one_name_keeps_the_others_for_its_thread(server, client):
+    started, may_end = threading.Event(), threading.Event()
+
+    async def handler():
+        async with AsyncRedisMultiLock(client, ["a", "b"], lease=1) as hold:
+            await hold.run_in_thread(lambda: (started.set(), may_end.wait(10)))
+
+    task = asyncio.create_task(handler())
+    await until(started.is_set)
+    server.admin.delete("a")
+    await asyncio.sleep(2.5)
+    kept = server.admin.exists("b")
+    may_end.set()
+    with pytest.raises(LockLostError):
+        await task
+    assert kept
 
 
-async def test_a_subclass_may_have_a_name_of_its_own(client):
-    class Mine(AsyncRedisLock):
-        def __init__(self, client):
-            self.name = "mine"
-            super().__init__(client, "n")
+@pytest.fixture
+async def full_executor(client):
+    await AsyncRedisLock(client, "job").locked()  # connecting may need a thread
+    free, executor = threading.Event(), ThreadPoolExecutor(1)
+    executor.submit(free.wait, 30)
+    executor.free = free
+    asyncio.get_running_loop().set_default_executor(executor)
+    yield executor
+    free.set()
+    executor.shutdown()
 
-    async with Mine(client) as hold:
-        assert (Mine(client).name, hold.name, AsyncRedisLock(client, "n").name) == ("mine", "n", "n")
-        assert isinstance(hold.transaction(), aiolock.Transaction) and isinstance(Mine(client), aiolock.AsyncBaseLock)
+
+@pytest.mark.parametrize("caller", ["the holder", "another task"])
+async def test_a_cancellation_does_not_wait_for_it_and_it_never_runs(client, full_executor, caller):
+    lock, ran, others = AsyncRedisLock(client, "job"), [], []
+
+    async def work():
+        async with lock as hold:
+            call = hold.run_in_thread(ran.append, 1)
+            if caller == "another task":
+                others.append(asyncio.create_task(call))
+                call = asyncio.Event().wait()
+            await call
+
+    task = asyncio.create_task(work())
+    await until(full_executor._work_queue.qsize)
+    task.cancel()
+    await asyncio.wait([task], timeout=10)
+    assert task.cancelled()
+    assert not await lock.locked()
+    for other in others:
+        with pytest.raises(LockLostError, match="about to be released"):
+            await other
+    full_executor.free.set()
+    await asyncio.to_thread(int)
+    assert ran == []
 
 
-def test_threads_hand_on_downgrade_wait_and_are_shown_when_overdue(server, warnings_logged):
-    with redis.Redis(HOST, server.port) as sync:
-        lock = RedisReadWriteLock(sync, "n", warn_after=0.05)
-        with lock.write as first:
-            token = first.detach()
-        with lock.write.adopt(token) as second:
-            second.downgrade()
-            assert second.fence > first.fence and lock.read.owned() and not lock.read.wait_released(0.2)
-        assert lock.read.wait_released() and lock.name == lock.read.name == "n"
-    assert "in test_threads_hand_on" in warnings_logged()[-1]
+async def test_an_executor_that_drops_it_is_named(client, full_executor):
+    async with AsyncRedisLock(client, "job") as hold:
+        call = asyncio.create_task(hold.run_in_thread(int))
+        await until(full_executor._work_queue.qsize)
+        full_executor.shutdown(wait=False, cancel_futures=True)
+        with pytest.raises(RuntimeError, match="executor was shut down"):
+            await call

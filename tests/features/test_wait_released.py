@@ -1,7 +1,8 @@
-"""wait_released, the pushed force release, warn_after and longest_wait."""
+"""wait_released."""
 
 import asyncio
-import contextlib
+import subprocess
+import sys
 
 import pytest
 
@@ -9,15 +10,12 @@ from aiolock import (
     AsyncRedisLock,
     AsyncRedisMultiLock,
     AsyncRedisSemaphore,
-    AsyncRedlock,
-    LockInfo,
     LockUnavailableError,
 )
 
-from ..support.intercepting import intercepting
-from ..support.waiting import cancel, use
-from ..verification.simulator import Server, simulated
-from .test_handover import KINDS, each_kind
+from ..support.servers import HOST
+from ..support.waiting import use
+from ..verification.simulator import simulated
 
 
 @simulated
@@ -81,76 +79,55 @@ async def test_it_rides_out_an_outage_but_does_not_call_one_a_release(server, pr
     assert await patient
 
 
-@pytest.mark.parametrize("age", [0.01, 0.96, 5, "after a cut"])
-@pytest.mark.parametrize("kind", [*KINDS, "redlock"])
-@simulated
-async def test_a_force_release_is_pushed(world, server, proxy, flaky, kind, age):
-    clients = [flaky, Server(world).client(), Server(world).client()]
-    lock = AsyncRedlock(clients, "n", renew=False) if kind == "redlock" else KINDS[kind](flaky)
-    hold = await lock.acquire()
-    await asyncio.sleep(2 if isinstance(age, str) else age)
-    if isinstance(age, str):
-        proxy.cut()
-        await asyncio.sleep(0.1)
-    forced = world.now
-    assert await lock.force_release()
-    await hold.wait_lost()
-    assert world.now < max(1, forced) + 0.05
-    await asyncio.sleep(0.01)
-    assert not server.admin.pubsub_channels()
+CLOSES_ITS_LOOP = """
+import asyncio, sys, redis.asyncio, aiolock
+
+lock = aiolock.AsyncRedisLock(redis.asyncio.Redis(host=sys.argv[1], port=int(sys.argv[2])), "n")
+loop = asyncio.new_event_loop()
+waiting = loop.create_task(lock.wait_released())
+loop.run_until_complete(asyncio.sleep(0.3))
+loop.close()
+"""
 
 
-@each_kind
-@simulated
-async def test_a_short_hold_pays_nothing_and_a_message_alone_loses_nothing(server, proxy, flaky, make):
-    async with make(flaky):
-        await asyncio.sleep(0.2)
-    assert (server.scripts_run(), len(proxy.links)) == (2, 1)
-    async with make(flaky) as hold:
-        await asyncio.sleep(2)
-        assert server.admin.publish("n{n}:aiolock:queue:evicted", hold.owner) == 1
-        await asyncio.sleep(1)
+def test_a_loop_can_be_closed_while_a_task_waits_for_a_release(server):
+    server.admin.set("n", "theirs", ex=60)
+    subprocess.run([sys.executable, "-c", CLOSES_ITS_LOOP, HOST, str(server.port)], timeout=8, check=True)
 
 
 @simulated
-async def test_a_holder_whose_subscription_is_refused_says_nothing_and_learns_by_renewal(
-    server, client, warnings_logged
-):
-    lock = AsyncRedisLock(client, "n", lease=9)
-    with intercepting(server, lambda link, words: b"-NOPERM no\r\n" if words[0] == b"subscribe" else None):
-        hold = await lock.acquire()
-        await asyncio.sleep(20)
-        assert warnings_logged() == []
-        await lock.force_release()
-        await asyncio.wait_for(hold.wait_lost(), 3)
-
-
-@pytest.mark.parametrize("blocks", [False, True])
-@simulated
-async def test_warn_after_logs_once_with_the_owners_stack(process, client, warnings_logged, blocks):
-    @contextlib.asynccontextmanager
-    async def stuck_in_here():
-        process.block(3) if blocks else await asyncio.sleep(5)
-        yield
-
-    lock = AsyncRedisLock(client, "n", warn_after=1)
-    await use(lock)
-    async with lock, lock, stuck_in_here():
-        pass
-    await asyncio.sleep(2)
-    [warning] = warnings_logged()
-    assert "'n'" in warning and "test_warn_after" in warning and (blocks or "in stuck_in_here" in warning)
+async def test_wait_released_works_after_every_other_task_is_cancelled(client, rival):
+    lock = AsyncRedisLock(rival, "n")
+    await AsyncRedisLock(client, "n", lease=3, renew=False).acquire()
+    earlier = asyncio.create_task(lock.wait_released())
+    await asyncio.sleep(0.5)
+    for task in asyncio.all_tasks() - {asyncio.current_task()}:
+        task.cancel()
+    async with asyncio.timeout(20):
+        assert await lock.wait_released(5)
+    assert earlier.cancelled()
 
 
 @simulated
-async def test_longest_wait_is_that_of_the_head(client, rival):
+async def test_wait_released_keeps_to_its_wait_when_redis_is_stalled(world, server, client):
     lock = AsyncRedisLock(client, "n")
+    with server.paused():
+        earlier = asyncio.create_task(lock.wait_released())
+        await asyncio.sleep(0.1)
+        with pytest.raises(LockUnavailableError):
+            await lock.wait_released(0.1)
+        assert world.now < 2.2
+        with pytest.raises(LockUnavailableError):
+            await earlier
+
+
+@simulated
+async def test_wait_released_does_not_take_a_newcomer_for_an_adopter(proxy, flaky):
+    proxy.latency = 0.00001  # so that both grants fall in one millisecond
+    lock = AsyncRedisSemaphore(flaky, "n", 2)
+    first = await lock.acquire()
+    waiting = asyncio.create_task(lock.wait_released(5))
+    await asyncio.sleep(0.0002)
     async with lock:
-        assert (await lock.info()).longest_wait is None
-        waiters = []
-        for _ in range(2):
-            waiters.append(asyncio.create_task(use(AsyncRedisLock(rival, "n"))))
-            await asyncio.sleep(7)
-        info = await lock.info()
-        assert info.longest_wait == pytest.approx(14, abs=0.01) and info == LockInfo("n", info.holders, 2)
-        await cancel(*waiters)
+        await first.release()
+        assert await waiting

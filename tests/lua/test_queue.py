@@ -1,4 +1,4 @@
-"""Guarantee 4 on one server: the order of waiters, what waiting costs, and holders and waiters that die."""
+"""On one server: the order of waiters, what waiting costs, and holders and waiters that die."""
 
 import asyncio
 import signal

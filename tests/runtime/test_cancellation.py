@@ -1,4 +1,4 @@
-"""Guarantee 5 on one server: a cancellation at any await goes on, and leaves nothing behind."""
+"""On one server: a cancellation at any await goes on, and leaves nothing behind."""
 
 import asyncio
 import contextlib
