@@ -3,10 +3,11 @@
 The layers, each importing only from those below it:
 
     _cli/           the `aiolock` command, on the public API alone
-    compat.py       redis-py's interface
-    blocking/       the same locks for threads, through _api/seam.py
-    _api/           what users touch: the locks, Hold, Transaction, scan
-    _store/         locks as Redis keeps them: keys, lua/, replies, claims, quorums, commits
+    compat/         redis-py's interface
+    blocking/       the same locks for threads
+    _api/           what users touch: the locks, Hold, scan; the one place that joins a feature to the core
+    _features/      hand-over, transactions, multilocks, Redlock and the like, each by itself
+    _store/         one name on one server: keys, lua/, replies, the claim
     _core/ | _net/  no Redis: leases, owners, waiting | no locks: connections, requests, topologies
     _base/          errors, options, modes, the clock, telemetry
 """
@@ -21,7 +22,6 @@ from ._api.redlock import AsyncRedlock
 from ._api.rwlock import AsyncRedisReadWriteLock
 from ._api.scan import scan
 from ._api.semaphore import AsyncRedisSemaphore
-from ._api.transaction import Transaction
 from ._base.errors import (
     LockConflictError,
     LockError,
@@ -32,6 +32,7 @@ from ._base.errors import (
     LockUnavailableError,
 )
 from ._base.info import Holder, LockInfo
+from ._features.transaction import Transaction
 
 __all__ = [
     "AsyncBaseLock",

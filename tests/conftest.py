@@ -45,9 +45,9 @@ def _end_blocking_holds():
     """Their thread outlives the test, so what it still holds would be reported lost in some later one."""
 
     async def end_quietly():
-        for keeper in engine.runtime.roster.everything():
-            keeper.lose(Loss.USELESS)
-            keeper.tend(keeper.lease.deadline)
+        for grant in engine.runtime.grants():
+            grant.lose(Loss.USELESS)
+            grant.visit(grant.lease.deadline)
 
     yield
     if engine := running_engine():
@@ -103,13 +103,13 @@ def warnings_logged(caplog):
 @pytest.fixture
 def no_timer(monkeypatch):
     """Turn off the waiters' periodic look, so that only a message or an expiry can wake them."""
-    monkeypatch.setattr("aiolock._core.line.LOOK_EVERY", 3600)
+    monkeypatch.setattr("aiolock._core.waiters.LOOK_EVERY", 3600)
 
 
 @pytest.fixture
 def no_sentry(monkeypatch):
     """Keep a hold that lasts from listening, which costs it subscriptions and a script, and has it waited for."""
-    monkeypatch.setattr("aiolock._core.keeper.WATCH_AFTER", 3600)
+    monkeypatch.setattr("aiolock._core.grant.LISTEN_AFTER", 3600)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from types import ModuleType
 from typing import cast
 
-from .._base.options import check_name
+from .._base.options import LONGEST_TEXT, check_name
 from .._net.libraries import (
     Client,
     SyncClient,
@@ -13,7 +13,7 @@ from .._net.libraries import (
     is_sync_client,
     library_of,
 )
-from .._net.overrides import MOCK_ADVICE, is_mock, refuse_overrides
+from .._net.overrides import MOCK_ADVICE, guarded_names, is_mock, refuse_overrides
 from .._net.settings import pool_of
 from .._net.twins import twin_of
 from .._store.keys import is_reserved
@@ -23,6 +23,8 @@ __all__ = ["Client", "SyncClient", "asyncio_twin", "check_client", "check_key_on
 
 def check_client(client: Client, blocking_name: str = "RedisLock") -> Client:
     """`blocking_name` is the caller's twin in aiolock.blocking."""
+    if _is_plain(client, sync=False):
+        return client
     if not is_asyncio_client(client):
         hint = "; make one with redis.asyncio.from_url()" if isinstance(client, str) else ""
         if is_sync_client(client):
@@ -38,6 +40,8 @@ def asyncio_twin(client: SyncClient, blocking_name: str = "RedisLock") -> Client
 
     Raises TypeError for a setting that can't be carried over. `blocking_name` is the caller's, in aiolock.blocking.
     """
+    if _is_plain(client, sync=True):
+        return cast(Client, twin_of(client))
     if not is_sync_client(client):
         hint = "; make one with redis.from_url()" if isinstance(client, str) else ""
         if is_asyncio_client(client):
@@ -55,7 +59,8 @@ def errors_of(client: Client | SyncClient) -> ModuleType:
 
 
 def check_name_on(client: Client, name: str) -> str:
-    check_name(name)
+    if not (type(name) is str and name.isascii() and 0 < len(name) <= LONGEST_TEXT):
+        check_name(name)
     return check_key_on(client, name) if "{" in name or "}" in name else name
 
 
@@ -71,6 +76,14 @@ def check_key_on(client: Client, name: str) -> str:
         if not (tag and closed):
             raise ValueError(f"name {name!r} has braces but no hash tag such as '{{x}}', which Cluster needs")
     return name
+
+
+def _is_plain(client: object, sync: bool) -> bool:
+    """Whether it is for one server, and overrides nothing. Each new lock asks, so most is worked out once a class."""
+    pool = getattr(client, "connection_pool", None)
+    kinds: tuple[type, type] = type(client), type(pool)
+    guarded = guarded_names(*kinds, getattr(pool, "connection_class", None), sync)
+    return guarded is not None and guarded.isdisjoint(client.__dict__) and guarded.isdisjoint(pool.__dict__)
 
 
 def _refuse_replicas(client: Client | SyncClient) -> None:

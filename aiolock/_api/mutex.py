@@ -4,12 +4,14 @@ from typing import Never
 
 from .._base.keywords import check_keywords, refuses_others
 from .._base.modes import MUTEX
-from .._base.options import Duration, Reentry, check_options
+from .._base.options import Duration, Reentry, check_options, remembered_options
 from .._net.libraries import Client
-from .server import ServerLock
+from .base import AsyncBaseLock
+from .clients import check_client, check_name_on
+from .driver import ServerDriver
 
 
-class AsyncRedisLock(ServerLock):
+class AsyncRedisLock(AsyncBaseLock):
     """A fair, re-entrant lock on the Redis key `name`. Any number of tasks may share one object.
 
     Args:
@@ -56,7 +58,7 @@ class AsyncRedisLock(ServerLock):
     ) -> None:
         if misnamed:
             check_keywords(self, misnamed)
-        options = check_options(
+        in_order = (
             lease,
             wait,
             renew,
@@ -68,6 +70,11 @@ class AsyncRedisLock(ServerLock):
             max_waiters,
             warn_after,
             group,
-            label=label,
         )
-        super().__init__(client, name, MUTEX, options)
+        try:
+            options = remembered_options(*in_order)
+        except TypeError:
+            options = check_options(*in_order)
+        if label is not None:
+            options = options.labelled(label)
+        self._driver = ServerDriver(check_client(client), (check_name_on(client, name),), MUTEX, options)

@@ -1,25 +1,27 @@
 """Many readers or one writer."""
 
-from functools import cached_property
 from typing import Unpack
 
 from .._base.keywords import check_keywords
 from .._base.modes import READ, WRITE
 from .._base.options import ServerOptions, check_options
 from .._net.libraries import Client
-from .base import AsyncBaseLock
-from .clients import check_client
-from .server import ServerLock
+from .base import AsyncBaseLock, LockFacts
+from .clients import check_client, check_name_on
+from .driver import Driver, ServerDriver
 
 
-class _Side(ServerLock):
+class _Side(AsyncBaseLock):
     """The `read` or the `write` of an AsyncRedisReadWriteLock."""
 
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+
     def __repr__(self) -> str:
-        return f"<AsyncRedisReadWriteLock.{self._mode.access} {self._name!r}>"
+        return f"<AsyncRedisReadWriteLock.{self._driver.mode.access} {self.name!r}>"
 
 
-class AsyncRedisReadWriteLock:
+class AsyncRedisReadWriteLock(LockFacts):
     """`read` and `write` are locks on `name`, with AsyncRedisLock's methods and options (but for `min_hold`).
 
     They are granted in arrival order, and adjacent readers enter together. A writer may nest a read. A reader that
@@ -27,17 +29,8 @@ class AsyncRedisReadWriteLock:
     """
 
     def __init__(self, client: Client, name: str, **options: Unpack[ServerOptions]) -> None:
-        check_client(client, "RedisReadWriteLock")
         check_keywords(self, options, ServerOptions.__optional_keys__)
-        checked = check_options(**options)
-        self.read: AsyncBaseLock = _Side(client, name, READ, checked)
-        self.write: AsyncBaseLock = _Side(client, name, WRITE, checked)
-        self._name = name
-
-    @cached_property
-    def name(self) -> str:
-        """The Redis key."""
-        return self._name
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self._name!r}>"
+        names, checked = (check_name_on(check_client(client, "RedisReadWriteLock"), name),), check_options(**options)
+        self._driver = ServerDriver(client, names, READ, checked)
+        self.read: AsyncBaseLock = _Side(self._driver)
+        self.write: AsyncBaseLock = _Side(ServerDriver(client, names, WRITE, checked))

@@ -6,11 +6,12 @@ from .._base.keywords import check_keywords
 from .._base.modes import Access, Mode
 from .._base.options import ServerOptions, check_count, check_flag, check_options
 from .._net.libraries import Client
-from .clients import check_client
-from .server import ServerLock
+from .base import AsyncBaseLock
+from .clients import check_client, check_name_on
+from .driver import ServerDriver
 
 
-class AsyncRedisSemaphore(ServerLock):
+class AsyncRedisSemaphore(AsyncBaseLock):
     """Up to `limit` leased permits on `name`, with AsyncRedisLock's methods and options (but for `min_hold`).
 
     It never re-enters: each acquisition takes a permit.
@@ -32,8 +33,12 @@ class AsyncRedisSemaphore(ServerLock):
     ) -> None:
         check_client(client, "RedisSemaphore")
         check_keywords(self, options, ServerOptions.__optional_keys__)
-        check_count("limit", limit, 1)
-        if permits is not None and check_count("permits", permits, 1) > limit:
-            raise ValueError(f"permits must be at most the limit, {limit}, not {permits}")
-        mode = Mode(Access.PERMIT, limit, permits, check_flag("resizable", resizable))
-        super().__init__(client, name, mode, check_options(**options))
+        mode, names = permit_mode(limit, permits, resizable), (check_name_on(client, name),)
+        self._driver = ServerDriver(client, names, mode, check_options(**options))
+
+
+def permit_mode(limit: int, permits: int | None, resizable: bool) -> Mode:
+    check_count("limit", limit, 1)
+    if permits is not None and check_count("permits", permits, 1) > limit:
+        raise ValueError(f"permits must be at most the limit, {limit}, not {permits}")
+    return Mode(Access.PERMIT, limit, permits, check_flag("resizable", resizable))

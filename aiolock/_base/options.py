@@ -72,23 +72,24 @@ class Options:
     def wait_for(self, wait: Duration | Default | None) -> float:
         return self.wait if isinstance(wait, Default) else check_wait(wait)
 
+    def labelled(self, label: str) -> "Options":
+        options = object.__new__(Options)  # dataclasses.replace() would take as long as all the rest of making a lock
+        vars(options).update(vars(self), label=check_text("label", label))
+        return options
+
 
 def check_options(*in_order: Any, label: str | None = None, **by_name: Any) -> Options:
     """Most programs make a lock for each use, with the same few options but for the label, so those are remembered."""
     try:
-        options = _checked(*in_order, **by_name)
+        options = remembered_options(*in_order, **by_name)
     except TypeError:  # one that can't be hashed deserves the error that names it
         options = None
-    options = options or _checked.__wrapped__(*in_order, **by_name)
-    if label is None:
-        return options
-    labelled = object.__new__(Options)  # dataclasses.replace() would take as long as all the rest of making a lock
-    vars(labelled).update(vars(options), label=check_text("label", label))
-    return labelled
+    options = options or remembered_options.__wrapped__(*in_order, **by_name)
+    return options if label is None else options.labelled(label)
 
 
 @lru_cache(typed=True)
-def _checked(
+def remembered_options(
     lease: Duration = 30.0,
     wait: Duration | None = None,
     renew: bool = True,

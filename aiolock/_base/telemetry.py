@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
 from typing import Any, Protocol
 
@@ -55,6 +55,8 @@ class Telemetry:
 
         # The API has no quick, public way to ask whether a provider has been set.
         self._metrics, self._trace = vars(sys.modules["opentelemetry.metrics._internal"]), vars(trace)
+        tables, names = (self._metrics, self._trace), ("_METER_PROVIDER", "_TRACER_PROVIDER")
+        self.providers: Callable[[], Iterable[object]] = partial(map, dict.get, tables, names, (True, True))
         version = sys.modules[__name__.rsplit(".", 2)[0]].__version__
         # The environment may name a provider that can't be loaded. The API logs that, and one may yet be set in code.
         try:
@@ -83,10 +85,7 @@ class Telemetry:
         self._failures = meter.create_counter("aiolock.renewal.failures", "{renewal}", "Renewals without an answer")
 
     def __bool__(self) -> bool:
-        return (
-            self._metrics.get("_METER_PROVIDER", True) is not None
-            or self._trace.get("_TRACER_PROVIDER", True) is not None
-        )
+        return any(self.providers())
 
     def queued(self, labels: Labels, name: str) -> Span:
         self._move(self._waiting, 1, labels)
@@ -134,3 +133,6 @@ try:
     telemetry = Telemetry()
 except Exception:  # absent, broken, or too old for bucket advice
     telemetry = None
+
+# `any(providers())` is `bool(telemetry)` without a call of ours, for the code that each cycle runs.
+providers = tuple if telemetry is None else telemetry.providers

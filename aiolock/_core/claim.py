@@ -1,21 +1,20 @@
-"""The seam between the mechanism and a kind of lock."""
+"""What the core asks of a kind of lock, and the answers that it can get.
+
+Errors are answers too, so that a future that nobody awaits any more ends quietly.
+"""
 
 from asyncio import Future
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
 
 from .._base.errors import LockError, LockUnavailableError
 from .._base.info import Holder
 from .._base.modes import Mode
-from .line import Line
+from .waiters import LocalWaiters
 
-# The sessions that a lock lives on, and its name.
-Key = tuple[tuple[object, ...], str]
-
-# When the acknowledged request was sent, None if the hold is gone, or why Redis couldn't say.
-# Errors are results, so that a future that nobody awaits any more ends quietly.
-Confirmation = float | None | LockUnavailableError
+Key = tuple[tuple[object, ...], str]  # the sessions that a lock lives on, and its name
 
 
 @dataclass(slots=True)
@@ -41,45 +40,45 @@ class Busy:
     repeats: int = 0  # if it may be that nobody has the name: how often even a last try is worth repeating
 
 
-class Renewable(Protocol):
-    """Whoever hears how a routine renewal went."""
+class Confirmed(NamedTuple):
+    """Redis had the hold when it ran a request that was `sent` then."""
 
-    def renewed(self, sent: float, ttl: float, now: float) -> None: ...
+    sent: float
 
-    def renew_alone(self) -> None:
-        """It did not simply succeed."""
+
+class Gone(Enum):
+    """Redis doesn't have the hold."""
+
+    GONE = auto()
+
+
+GONE = Gone.GONE
+Answer = Granted | Busy | LockError
+Confirmation = Confirmed | Gone | LockUnavailableError
 
 
 class Claim(Protocol):
-    """One acquisition of one name: how to try, renew and release it.
-
-    `limit` is the time by which an answer, or an error in its place, is due.
-    """
+    """One acquisition of one name: how to try, renew and release it. An answer or an error is due at `reply_by`."""
 
     key: Key
     name: str
-    owner: str  # the id that Redis knows the holder by
+    owner_id: str  # what Redis knows the holder by
     mode: Mode
 
-    def attempt(
-        self, ttl: float, last: bool, limit: float, called: bool = False
-    ) -> Awaitable[Granted | Busy | LockError]:
-        """Take the lock. If it is busy, keep a place in the queue, or give it up if `last`.
+    def attempt(self, ttl: float, last: bool, reply_by: float, urgent: bool = False) -> Awaitable[Answer]:
+        """Take the lock. If it is busy, keep a place in the queue, or give it up if `last`."""
 
-        `called`: its turn has come, so it must not wait behind other attempts.
-        """
+    def listen(self, waiters: LocalWaiters) -> bool:
+        """After a Busy, have wake-ups sent to `waiters`. False while they can't be relied on."""
 
-    def listen(self, line: Line) -> bool:
-        """After a Busy, have wake-ups sent to `line`. False while they can't be relied on."""
-
-    def withdraw(self, limit: float) -> Future[Confirmation] | None:
+    def withdraw(self, reply_by: float) -> Future[Confirmation] | None:
         """Undo whatever the attempts did or may yet do. None if nothing was sent."""
 
-    def renew(self, ttl: float, count: int, limit: float) -> Future[Confirmation]:
+    def renew(self, ttl: float, count: int, reply_by: float) -> Future[Confirmation]:
         """Record the number of entries, and raise the time left to `ttl`."""
 
-    def renew_with_others(self, ttl: float, count: int, hold: Renewable) -> bool:
-        """As `renew`, in one write with the others that are due. False if that can't be done."""
+    def renew_with_others(self, ttl: float, count: int, then: Callable[[float, float | None], None]) -> bool:
+        """As `renew`, in one write with others. `then` gets `ttl` and when it was sent, or None unless it worked."""
 
     def watch(self, ask: Callable[[], None]) -> None:
         """Be audible to those who want the name, and call `ask` whenever the grant may be gone."""
@@ -89,5 +88,5 @@ class Claim(Protocol):
 
     def unwatch(self) -> None: ...
 
-    def release(self, limit: float) -> Future[Confirmation]:
+    def release(self, reply_by: float) -> Future[Confirmation]:
         """Give up the grant."""

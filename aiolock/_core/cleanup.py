@@ -9,8 +9,9 @@ import anyio
 
 T = TypeVar("T")
 
-# Callers are promised 2 s; the rest is slack for coarse timers and a busy loop.
-GRACE = 1.5
+# How long Redis has to answer. Callers are promised 2 s and 5 s; the rest is slack for coarse timers and a busy loop.
+REPLY_TIME = 1.5
+LONG_REPLY_TIME = 4.5  # where no `wait` or cancellation presses
 
 
 class Uninterruptible(asyncio.Future[T]):
@@ -26,18 +27,27 @@ class Uninterruptible(asyncio.Future[T]):
         return False
 
 
+class AllOf(Uninterruptible[object]):
+    """The end of several futures. It passes on to them a cancellation that it holds up."""
+
+    def __init__(self, futures: Sequence[asyncio.Future[T]]) -> None:
+        super().__init__()
+        self._futures = futures
+        asyncio.gather(*futures).add_done_callback(self.set_result)
+
+    def cancel(self, msg: object = None) -> bool:
+        for future in self._futures:
+            if isinstance(future, Uninterruptible):
+                future.cancel()
+        return False
+
+
 def finish(futures: Sequence[asyncio.Future[T]]) -> Awaitable[object]:
     """Wait for all of `futures`, whatever cancels this task meanwhile."""
-    done = futures[0] if len(futures) == 1 and isinstance(futures[0], Uninterruptible) else _all_of(futures)
+    done = futures[0] if len(futures) == 1 and isinstance(futures[0], Uninterruptible) else AllOf(futures)
     task = asyncio.current_task(done.get_loop())
     if sys.exception() is not None or (task is not None and task.cancelling()):
         return _shielded(done)
-    return done
-
-
-def _all_of(futures: Sequence[asyncio.Future[T]]) -> Uninterruptible[object]:
-    done = Uninterruptible[object]()
-    asyncio.gather(*futures).add_done_callback(done.set_result)
     return done
 
 

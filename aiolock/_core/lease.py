@@ -23,6 +23,11 @@ class Loss(Enum):
     USELESS = "another name of its multilock was lost"
     UNCLAIMED = "Redis no longer has it, perhaps because its token released it"
 
+    @property
+    def is_news(self) -> bool:
+        """Whether to log and count it. The first of these follows a loss that was, and the second may be none."""
+        return self not in (Loss.USELESS, Loss.UNCLAIMED)
+
 
 class Upkeep(Enum):
     """Whether a lease is renewed, and if not, why."""

@@ -5,9 +5,11 @@ import gc
 import sys
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from contextvars import ContextVar
+from enum import Enum, auto
 from types import FrameType
+
+from .scope import BlockScope
 
 Task = asyncio.Task[object]
 
@@ -48,11 +50,6 @@ class Owner(ABC):
     @abstractmethod
     def failure(self) -> BaseException | None:
         """The exception or cancellation that ended it. One that returned may have passed its hold on."""
-
-    def watch(self, on_end: Callable[[object], None]) -> None:  # noqa: B027
-        """Call `on_end` when it ends, if that can be known."""
-
-    def unwatch(self, on_end: Callable[[object], None]) -> None: ...  # noqa: B027
 
 
 class StandIn(Owner):
@@ -133,11 +130,28 @@ class TaskOwner(AnyTask):
     def kin(self) -> list[object]:
         return [asyncio.current_task(), *(task() for task in _lineage.get())]
 
-    def watch(self, on_end: Callable[[object], None]) -> None:
-        self.runner.add_done_callback(on_end)
 
-    def unwatch(self, on_end: Callable[[object], None]) -> None:
-        self.runner.remove_done_callback(on_end)
+class Standing(Enum):
+    """How things are with the owner of a hold."""
+
+    PRESENT = auto()
+    SKIPPED_EXIT = auto()  # it has left its block without a word to us
+    FAILED = auto()
+    RETURNED = auto()  # it may have passed the hold on
+    FORGOT = auto()  # it has returned, and nothing refers to the hold
+
+
+def check_owner(owner: Owner, scope: BlockScope | None, handle: weakref.ref[object] | None, busy: bool) -> Standing:
+    """`busy`: work that the hold must outlast is under way."""
+    if scope is not None and scope.skipped():
+        return Standing.SKIPPED_EXIT
+    if busy or not owner.ended():
+        return Standing.PRESENT
+    if owner.failure() is not None:
+        return Standing.FAILED
+    if scope is not None or handle is None:
+        return Standing.PRESENT
+    return Standing.FORGOT if handle() is None else Standing.RETURNED
 
 
 def caller() -> TaskOwner | None:

@@ -3,61 +3,40 @@
 import asyncio
 import contextlib
 import os
-from collections import deque
 from collections.abc import AsyncGenerator
 from contextvars import Context
-from typing import Protocol
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakSet
 
 from .._base import clock
-from .._base.background import Background
 from .._base.inheritance import close_inherited_sockets
-from .._base.log import log
-from .claim import Key
-from .cleanup import GRACE
-from .line import Line
-from .roster import Roster
-from .turnstile import Turnstile
-from .watchdog import Watchdog
+from .cleanup import REPLY_TIME
+from .hold import HoldState
+from .loop_state import LoopState
 
 SWEEP_EVERY = 1.0
-IDLE_SWEEPS = 5  # an unused session closes after this many
-WARNINGS_REMEMBERED = 256
 
 
-class Session(Protocol):
-    """The connections to one server or group of servers, which the runtime closes when they are idle."""
+class Connections:
+    """A loop's connections, as far as they live and end with it. There are none until the store puts its own here."""
 
-    def sweep(self) -> int:
-        """Do the periodic chores. Returns for how many sweeps there has been no request."""
+    def sweep(self) -> bool:
+        """Do the periodic chores, and close those that are idle. Returns whether any are left."""
+        return False
 
     def awaited(self) -> bool:
         """Whether somebody may be waiting for a reply."""
-
-    def insisting(self) -> bool:
-        """Whether a release is under way, with its caller or without."""
+        return False
 
     def close(self) -> None: ...
 
 
-class Runtime:
-    """Everything that lives as long as one event loop: sessions, lines, the roster and the watchdog.
-
-    Only its loop keeps it alive, so a loop that is dropped unclosed takes the connections with it.
-    """
+class Runtime(LoopState[HoldState]):
+    """Only its loop keeps it alive, so a loop that is dropped unclosed takes the connections with it."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.loop = loop
-        self.sessions: list[Session] = []
-        self.bindings: WeakKeyDictionary[object, object] = WeakKeyDictionary()  # finds a client's session quickly
+        super().__init__(loop)
+        self.connections = Connections()
         self.ended = False
-        self.pid = os.getpid()
-        self.background = Background(loop)
-        self.roster = Roster()
-        self.turnstile = Turnstile(loop)
-        self.lines: dict[Key, Line] = {}
-        self.watchdog = Watchdog(self.background)
-        self._warned: deque[int] = deque(maxlen=WARNINGS_REMEMBERED)
         self._sweeper: asyncio.TimerHandle | None = None
         # A loop closes its async generators after its last task has ended: the only shutdown hook that it has.
         self._shutdown_hook = self._until_shutdown()
@@ -68,29 +47,7 @@ class Runtime:
         vars(loop).update(close=self._close_with_loop, _aiolock_runtime=self)
         _runtimes.add(self)
 
-    @property
-    def disowned(self) -> bool:
-        """Whether this process is a fork, so that the holds are the parent's. One made in C runs no hook to say so."""
-        return self.pid != os.getpid()
-
-    def add_session(self, session: Session) -> None:
-        self.sessions.append(session)
-        self._sweep_later()
-
-    def line(self, key: Key) -> Line:
-        if key not in self.lines:
-            self.lines[key] = Line(self.loop)
-        return self.lines[key]
-
-    def close_line(self, key: Key) -> None:
-        self.lines.pop(key).close()
-
-    def warn_once(self, message: str, *arguments: str) -> None:
-        if (digest := hash((message, arguments))) not in self._warned:
-            self._warned.append(digest)
-            log.warning(message, *arguments)
-
-    def _sweep_later(self) -> None:
+    def sweep_later(self) -> None:
         if self._sweeper is None:
             self._sweeper = self.loop.call_later(SWEEP_EVERY, self._sweep, context=Context())
 
@@ -100,25 +57,19 @@ class Runtime:
             self.watchdog.close()
             return
         self.watchdog.catch_up()
-        for key, line in list(self.lines.items()):
-            if not line.waiters and not line.used:
-                self.close_line(key)
-            line.used = False
-        idle = [session for session in self.sessions if session.sweep() >= IDLE_SWEEPS]
-        if idle:
-            keys = *(keeper.claim.key for keeper in self.roster.everything()), *self.lines
-            needed = {session for sessions, _ in keys for session in sessions}
-            for session in idle:
-                if session not in needed:
-                    self.sessions.remove(session)
-                    session.close()
-        if self.sessions:
-            self._sweep_later()
+        for hold in list(self.lost_holds):
+            hold.forget_if_spent()
+        for key, waiters in list(self.waiters.items()):
+            if not waiters.by_id and not waiters.used:
+                self.close_waiters(key)
+            waiters.used = False
+        if self.connections.sweep():
+            self.sweep_later()
         else:
             self.watchdog.stop()
 
     def _close_with_loop(self) -> None:
-        """Sockets and tasks can end only on a running loop, so run it for the few turns that they need."""
+        """Sockets and tasks can end only on a running loop, so run it for the few iterations that they need."""
         try:
             # The garbage collector closes a loop too, but by then it has cleared the weak references.
             if self in _runtimes and not (self.disowned or self.loop.is_running() or _inside_a_loop()):
@@ -137,13 +88,12 @@ class Runtime:
                 await self._shut_down()
 
     def _still_cleaning_up(self) -> bool:
-        inside = any(entry.scope for keeper in self.roster.everything() for entry in keeper.entries)
-        return inside or any(session.awaited() for session in self.sessions)
+        return any(hold.scope for held in self.holds.values() for hold in held) or self.connections.awaited()
 
     async def _shut_down(self) -> None:
         await asyncio.sleep(0)  # other generators are closing too, and may release locks
-        limit = clock.now() + GRACE
-        while clock.now() < limit and self._still_cleaning_up():
+        until = clock.now() + REPLY_TIME
+        while clock.now() < until and self._still_cleaning_up():
             await asyncio.sleep(0.005)
         await self._close()
 
@@ -154,10 +104,9 @@ class Runtime:
         if self.loop.close == self._close_with_loop:
             self.loop.close = self._close_loop  # type: ignore[method-assign]
         self.watchdog.close()
-        for key in list(self.lines):
-            self.close_line(key)
-        while self.sessions:
-            self.sessions.pop().close()
+        for key in list(self.waiters):
+            self.close_waiters(key)
+        self.connections.close()
         if self._sweeper is not None:
             self._sweeper.cancel()
         await self.background.finish()

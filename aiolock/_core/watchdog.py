@@ -3,39 +3,59 @@
 import asyncio
 from heapq import heapify, heappop, heappush
 from math import inf
-from typing import Protocol
 
 from .._base import clock
 from .._base.background import Background
 from .alarm import Alarm
 
-BATCH = 500  # grants tended before the loop gets a turn
+BATCH = 500  # grants visited before the loop gets a turn
 CROWD = 64  # with more times to keep than this, visits that may come early are grouped
 GRAIN = 1 / 16
 
 
-class Watched(Protocol):
+class Visited:
     """Whatever the watchdog visits."""
 
-    appointment: float  # the time of its next visit
+    appointment = 0.0  # the time of its next visit
 
-    def tend(self, now: float) -> None: ...
+    def plan(self) -> None:
+        """Make an appointment."""
+        raise NotImplementedError
+
+    def visit(self, now: float) -> None:
+        raise NotImplementedError
 
 
-class Watchdog:
-    """Keeps one appointment for each grant. Those that are renewed together stay together, and share their times."""
+class Watchdog(Visited):
+    """Keeps one appointment for each grant. Those that are renewed together stay together, and share their times.
+
+    Most grants end before their first visit. So each begins among the `newcomers`, which costs next to nothing, and
+    is asked to `plan` only if it is still there at `admits_at`, when the watchdog visits itself.
+    """
 
     def __init__(self, background: Background) -> None:
+        self.newcomers: dict[Visited, None] = {}
+        self.admits_at = inf
         self._background = background
-        self._due: dict[float, dict[Watched, None]] = {}
+        self._due: dict[float, dict[Visited, None]] = {}
         self._times: list[float] = []  # a heap; those that nobody is due at any more stay until they are in the way
         self._alarm = Alarm()
         self._wakes_at = inf
         self._task: asyncio.Task[None] | None = None
         self._closed = False
 
-    def watch(self, grant: Watched, when: float, early: float = 0) -> None:
-        """Call `grant.tend()` at `when`, or up to `early` before, in place of any earlier appointment."""
+    def admit_by(self, when: float) -> None:
+        self.admits_at = when
+        self.expect(self, when)
+
+    def visit(self, now: float) -> None:
+        self.admits_at = inf
+        for grant in list(self.newcomers):
+            grant.plan()
+
+    def expect(self, grant: Visited, when: float, early: float = 0) -> None:
+        """Call `grant.visit()` at `when`, or up to `early` before, in place of any earlier appointment."""
+        self.newcomers.pop(grant, None)
         self.forget(grant)
         if early >= GRAIN and when not in self._due and len(self._due) > CROWD:
             when -= when % GRAIN
@@ -46,7 +66,7 @@ class Watchdog:
             self._due[when] = {grant: None}
             self._add_time(when)
 
-    def forget(self, grant: Watched) -> None:
+    def forget(self, grant: Visited) -> None:
         if group := self._due.get(grant.appointment):
             group.pop(grant, None)
             if not group:
@@ -59,6 +79,8 @@ class Watchdog:
 
     def stop(self) -> None:
         """Forget every grant, and end the task."""
+        self.newcomers.clear()
+        self.admits_at = inf
         self._due.clear()
         self._times.clear()
         if self._task is not None:
@@ -92,7 +114,7 @@ class Watchdog:
 
     async def _run(self) -> None:
         while self._times:
-            self._tend_some(clock.now())
+            self._visit_some(clock.now())
             while self._times and self._times[0] not in self._due:  # or each short hold would wake us
                 heappop(self._times)
             if self._times:
@@ -101,14 +123,14 @@ class Watchdog:
                 if self._wakes_at > clock.now():
                     await self._alarm.sleep(self._wakes_at)
 
-    def _tend_some(self, now: float) -> None:
-        tended = 0
-        while self._times and self._times[0] <= now and tended < BATCH:
+    def _visit_some(self, now: float) -> None:
+        visited = 0
+        while self._times and self._times[0] <= now and visited < BATCH:
             group = self._due.get(self._times[0])
             if group is None:
                 heappop(self._times)
-            for grant in list(group or ())[: BATCH - tended]:
-                tended += 1
+            for grant in list(group or ())[: BATCH - visited]:
+                visited += 1
                 if group and grant in group:
                     self.forget(grant)
-                    grant.tend(now)
+                    grant.visit(now)

@@ -23,6 +23,7 @@ class Cluster(Topology):
     """Sends each key to the master of its slot."""
 
     is_cluster = True
+    only_address = None
 
     def __init__(self, background: Background, client: RedisCluster) -> None:
         super().__init__(background, client)

@@ -17,19 +17,15 @@ from .refusals import Remedy, remedy_for
 from .topology import Address, Topology
 
 T = TypeVar("T")
-Word = bytes | str | int
+Words = tuple[bytes, ...]
 
 BATCH = 25  # a longer burst goes out in parts, so that Redis works on one while we prepare the next
 WINDOW = 512  # with so many replies owed, only urgent exchanges are written
 PATIENCE = 3.0  # silence after which a connection that owes a reply is given up
 DOUBT_AFTER = 1.05  # silence after which a second connection asks whether the server is silent too
 
-_pack = cast(Callable[[tuple[Word, ...]], bytes], hiredis.pack_command)
-
-
-def pack_command(words: tuple[Word, ...]) -> bytes:
-    """hiredis gets only bytes: it crashes if a signal handler raises while it converts a number."""
-    return _pack(tuple([word if type(word) is bytes else f"{word}".encode() for word in words]))  # type: ignore[str-bytes-safe]
+# It must get only bytes: it crashes if a signal handler raises while it converts a number.
+pack_command = cast(Callable[[Words], bytes], hiredis.pack_command)
 
 
 class Urgency(Enum):
@@ -124,6 +120,7 @@ class Connection:
         self.delay = delay
         self.remedy = Remedy.GIVE_UP  # for the error reply that ended it, if one did
         self.served = False  # the server has answered with something other than an error
+        self.unreplicated_until = 0.0  # until then, its server is known to have no replica to wait for
         self.patience = PATIENCE
         self.known_scripts: set[bytes] = set()
         self.pending: deque[Exchange] = deque()  # written, and not yet answered
@@ -165,7 +162,7 @@ class Connection:
         return bool(self._backlog) and self.state is State.OPEN and self._silence < 2 * TICK
 
     def send(self, exchange: Exchange) -> None:
-        """Write `exchange` at once if the connection is idle, else with others at the loop's next turn."""
+        """Write `exchange` at once if the connection is idle, else with others at the loop's next iteration."""
         urgency = exchange.urgency
         queue = self._backlog if urgency is _BEHIND else self._outbox
         queue.append(exchange)
@@ -173,7 +170,8 @@ class Connection:
             self.flush()
         elif self._batch is None:
             self._flush_soon()
-        self._ticker.start()
+        if not self._ticker.running:
+            self._ticker.start()
 
     def send_soon(self, exchange: Exchange) -> None:
         """As `send`, for an exchange that others are about to join."""

@@ -13,8 +13,8 @@ from .connection import Connection
 from .refusals import remedy_for
 from .replica_health import ReplicaHealth
 from .replication import RETRY_REFUSED, Replication, WaitSupport, Witness
-from .request import Routed
 from .restarts import Gate, Runs
+from .routed import Routed
 from .server_info import Inquiry, ServerInfo
 
 ASK_EVERY = 1.0
@@ -53,16 +53,18 @@ class Lane:
         self._memory = memory
         self._witness = witness
         self._inquiry = Inquiry(is_cluster, self._informed)
-        self._gate = Gate(loop, connection)
+        self.gates: list[Callable[[Routed], bool]] = []  # each may keep a request, to start it later
+        self._gate = Gate(loop, connection, self.gates)
         self.replication = Replication(loop, connection, witness, memory.wait, self.ask_info)
         connection.attach(self.replication)
+        connection.attach(self)
 
     def start(self, request: Routed) -> None:
         if request.submitted >= self.info_due and (
             (request.replicated and request.replicas is None) or (request.acquires and not self._gate.open)
         ):
             self.ask_info(request.key)
-        if self._gate.open or not self._gate.hold(request):
+        if not any(keeps(request) for keeps in self.gates):
             request.start(self.connection)
 
     def ask_info(self, key: bytes) -> None:

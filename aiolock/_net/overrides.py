@@ -34,12 +34,7 @@ class _Survey(NamedTuple):
 
 
 def refuse_overrides(client: Any, sync: bool) -> None:
-    """Raises TypeError. Each new lock comes here, so all that can be is worked out once for each class."""
-    pool = getattr(client, "connection_pool", None)
-    kinds: tuple[type, type] = type(client), type(pool)
-    plain = _plain(kinds[0], kinds[1], getattr(pool, "connection_class", None))
-    if plain and plain.isdisjoint(client.__dict__) and plain.isdisjoint(pool.__dict__):
-        return
+    """Raises TypeError."""
     own, below = _override_in(client, _CLIENT), _below(client, sync)
     if override := own or below:
         raise _refusal(client, override, pool_is_plain=not below and not is_cluster(client))
@@ -50,11 +45,11 @@ def is_mock(thing: object) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _plain(client: type, pool: type, connection: object) -> frozenset[str] | None:
+def guarded_names(client: type, pool: type, connection: object, sync: bool) -> frozenset[str] | None:
     """If these are classes for one server that override nothing: the names that must not be assigned either."""
     library = library_of_class(pool)
     sentinels = library.sync.SentinelConnectionPool, library.asyncio.SentinelConnectionPool
-    if not issubclass(client, (library.server, library.sync_server)) or issubclass(pool, sentinels):
+    if not issubclass(client, library.sync_server if sync else library.server) or issubclass(pool, sentinels):
         return None
     if not issubclass(pool, (library.sync.ConnectionPool, library.asyncio.ConnectionPool)):
         return None

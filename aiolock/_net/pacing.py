@@ -27,24 +27,24 @@ class Ticker:
     def __init__(self, loop: asyncio.AbstractEventLoop, on_tick: Callable[[float, float], bool]) -> None:
         self._loop = loop
         self._on_tick = on_tick
-        self._handle: asyncio.Handle | None = None
+        self.running: asyncio.Handle | None = None
         self._since = 0.0
 
     def start(self) -> None:
-        if self._handle is None:
+        if self.running is None:
             self._since = clock.now()
-            self._handle = self._loop.call_later(TICK, self._due)
+            self.running = self._loop.call_later(TICK, self._due)
 
     def stop(self) -> None:
-        if self._handle is not None:
-            self._handle.cancel()
-            self._handle = None
+        if self.running is not None:
+            self.running.cancel()
+            self.running = None
 
     def _due(self) -> None:
-        self._handle = self._loop.call_soon(self._tick)  # a timer can be on time though each turn is slow
+        self.running = self._loop.call_soon(self._tick)  # a timer can be on time though each iteration is slow
 
     def _tick(self) -> None:
-        self._handle = None
+        self.running = None
         elapsed = clock.now() - self._since
         lag = elapsed - TICK - BRISK
         heard = elapsed if lag <= 0 else max(TICK - lag, LEAST_HEARD)

@@ -39,7 +39,7 @@ class Acknowledgements:
             connection.send(self)
 
     def pack(self, connection: Connection) -> bytes:
-        return pack_command((b"WAIT", self._needed, WAIT_MS))
+        return pack_command((b"WAIT", b"%d" % self._needed, b"%d" % WAIT_MS))
 
     def answer(self, connection: Connection, reply: Reply) -> None:
         if isinstance(reply, Exception) and remedy_for(reply).ends_connection:

@@ -41,7 +41,7 @@ class Write(Protocol):
     key: bytes
     sent: float
     lease: float
-    limit: float  # for a renewal, its hold's deadline
+    reply_by: float  # for a renewal, its hold's deadline
 
     def settle(self, reply: Reply) -> None: ...
 
@@ -94,7 +94,7 @@ class _Unconfirmed:
 
 
 def _out_of_time(write: Write, now: float) -> bool:
-    return now - write.sent >= min(write.lease * LEASE_SHARE, (write.limit - write.sent) / 2)
+    return now - write.sent >= min(write.lease * LEASE_SHARE, (write.reply_by - write.sent) / 2)
 
 
 class Replication:
@@ -138,6 +138,8 @@ class Replication:
 
     def informed(self, info: ServerInfo, health: ReplicaHealth | None, asked: float, trusted_until: float) -> None:
         self._health, self._trusted_until = health, trusted_until
+        alone = self._witness is None and not (health and health.healthy)
+        self._connection.unreplicated_until = trusted_until if alone else 0
         if not self._writes:
             return
         if info.is_replica:
@@ -154,7 +156,7 @@ class Replication:
 
     def pack(self, connection: Connection) -> bytes:
         self._nudge_later(NUDGES)
-        return pack_command((b"WAIT", self._needed, SLICE_MS))
+        return pack_command((b"WAIT", b"%d" % self._needed, b"%d" % SLICE_MS))
 
     def answer(self, connection: Connection, reply: Reply) -> None:
         self._end_wait()

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import asyncio
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from enum import Enum, auto
 from math import inf
-from typing import Generic, NamedTuple, Protocol, TypeVar, cast
+from typing import Generic, NamedTuple, TypeVar
 
 from .._base import clock
 from .._base.errors import LockUnavailableError, unavailable
-from .connection import PATIENCE, Connection, State, Urgency, Word, pack_command
+from .connection import Connection, State, Words, pack_command
 from .link import Reply
 from .pacing import backoff
 from .refusals import Remedy, code_of, remedy_for
 from .replicas import Acknowledgements
 from .replication import Replication
-from .topology import Address, Topology
+from .routed import LONGEST_PAUSE, Routed
+from .router import Router
+from .topology import Address
 
 T = TypeVar("T")
 
 QUICK_REDIRECTS = 16  # more means that the nodes disagree, and need a moment
-LONGEST_PAUSE = 0.25  # between tries that somebody waits for
 _ASKING = pack_command((b"ASKING",))
 
 
@@ -44,64 +45,18 @@ class Effect(Enum):
 _ONCE, _REPEATED = Effect.ONCE, Effect.REPEATED  # Python 3.11 is slow to find an enum's members
 
 
-class Routed(Protocol):
-    """What a router needs of a request, whatever the type of its result."""
-
-    key: bytes
-    limit: float
-    submitted: float
-    insist_until: float
-    sent: float
-    replicas: int | None
-    replicated: bool
-    acquires: bool
-    urgency: Urgency
-    patience: float
-
-    def wanted(self) -> bool: ...
-
-    def awaited(self) -> bool: ...
-
-    def start(self, connection: Connection) -> None: ...
-
-    def refused(self, connection: Connection, error: Exception) -> None: ...
-
-    def fail(self, connection: Connection, error: Exception) -> None: ...
-
-    def abort(self, cause: Exception) -> None: ...
-
-    def time_out(self) -> None: ...
-
-
-class Routing(Protocol):
-    """What a request needs of a router."""
-
-    topology: Topology
-    loop: asyncio.AbstractEventLoop
-    open: dict[Routed, None]
-
-    def route(self, request: Routed, address: Address | None = None) -> None: ...
-
-
-class Request(ABC, Generic[T]):
+class Request(Routed, Generic[T]):
     """A script that may be sent more than once. A subclass says what its reply means.
 
-    `future` gets `read(reply)`, or a LockUnavailableError by `limit`. After that, or once the future is
+    `future` gets `read(reply)`, or a LockUnavailableError by `reply_by`. After that, or once the future is
     cancelled, the script is not sent again, so whatever is asked for next is ordered behind it.
     """
 
     # Defaults live on the class, since most requests never change them.
     replies = 1  # 2 while it follows an ASK
-    acquires = False  # it may take a name that looks free, so a server that has just started must wait
-    replicated = False  # some of its replies count only once replicas have what it wrote
-    replicas: int | None = 0  # how many; None: the healthy ones
     lease = inf  # that it starts or renews
-    insist_until = 0.0  # until then it goes on trying after its caller has left
     persist_until = 0.0  # until then it waits for a server that can't be reached
-    urgency = Urgency.BEHIND
-    patience = PATIENCE
     effect = Effect.NONE
-    sent = 0.0  # the time just before its latest copy was written
     connection: Connection | None = None  # the last that it was written to
     _trouble: Exception | None = None
     _failures = 0
@@ -110,29 +65,29 @@ class Request(ABC, Generic[T]):
 
     def __init__(
         self,
-        router: Routing,
+        router: Router,
         name: str,  # for errors
         script: Script,
         keys: tuple[bytes, ...],
-        arguments: tuple[Word, ...],
-        limit: float,
+        arguments: Words,
+        reply_by: float,
         future: asyncio.Future[T | LockUnavailableError] | None = None,
     ) -> None:
         self.router = router
         self.name = name
         self.key = keys[0]
-        self.limit = limit
+        self.reply_by = reply_by
         self.submitted = clock.now()
         self.future = router.loop.create_future() if future is None else future
         self._script = script
-        self._words = (b"EVALSHA", script.sha, len(keys)) + keys + arguments  # noqa: RUF005  # unpacking is slower
+        self._words = (b"EVALSHA", script.sha, b"%d" % len(keys)) + keys + arguments  # noqa: RUF005  # unpacking is slower
 
     @abstractmethod
     def read(self, reply: Reply) -> T: ...
 
     def needs_replicas(self, reply: Reply) -> bool:
         """Where `replicated`: whether `reply` is one of those."""
-        return bool(reply)
+        return reply not in (b"gone", [b"gone"])
 
     def wanted(self) -> bool:
         return not self.future.done() or clock.now() < self.insist_until
@@ -163,7 +118,12 @@ class Request(ABC, Generic[T]):
             self.replies, reply = 1, reply[1]
         if isinstance(reply, Exception):
             self.refused(connection, reply)
-        elif not self.replicated or self.replicas == 0 or not self._awaits_replicas(reply):
+        elif (
+            not self.replicated
+            or self.replicas == 0
+            or (self.replicas is None and clock.now() < connection.unreplicated_until)
+            or not self._awaits_replicas(reply)
+        ):
             self.settle(reply)
         elif self.replicas is None:
             connection.attachment(Replication).add(self, reply)
@@ -196,8 +156,8 @@ class Request(ABC, Generic[T]):
 
     def drop_keys(self) -> bool:
         """Go on with the first key alone. False if there were no others."""
-        count = cast(int, self._words[2])
-        self._words = (*self._words[:2], 1, self.key, *self._words[3 + count :])
+        count = int(self._words[2])
+        self._words = (*self._words[:2], b"1", self.key, *self._words[3 + count :])
         return count > 1
 
     def follow(self, address: Address, asking: bool) -> None:
@@ -223,7 +183,7 @@ class Request(ABC, Generic[T]):
         if remedy is Remedy.LOG_IN and (unreached or (earlier is not None and remedy_for(earlier) is remedy)):
             self._give_up(error)  # a fresh login is no good either
             return
-        if isinstance(error, TimeoutError):  # `limit` bounds the wait for a stalled server
+        if isinstance(error, TimeoutError):  # `reply_by` bounds the wait for a stalled server
             if unreached:
                 self.patience *= 2  # the handshake may just be slow
         elif not remedy.passes:

@@ -8,11 +8,12 @@ as a new start too, if the address failed us only just now.
 """
 
 import asyncio
+from collections.abc import Callable
 from math import inf
 
 from .._base import clock
 from .connection import Connection, Urgency
-from .request import Routed
+from .routed import Routed
 from .server_info import ServerInfo
 
 HOLD_BACK = 0.35
@@ -40,13 +41,20 @@ class Runs:
 class Gate:
     """The requests of one connection that wait for its server's age to be known, or to be enough."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, connection: Connection) -> None:
-        self.open = False
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, connection: Connection, gates: list[Callable[[Routed], bool]]
+    ) -> None:
+        self._gates = gates
+        gates.append(self.hold)
         self._loop = loop
         self._connection = connection
         self._held: list[Routed] = []
         self._keys: dict[bytes, None] = {}
         self._timer: asyncio.TimerHandle | None = None
+
+    @property
+    def open(self) -> bool:
+        return self.hold not in self._gates
 
     def hold(self, request: Routed) -> bool:
         """Keep an acquire, or what must not overtake one. Renewals and releases go ahead anyway."""
@@ -58,9 +66,10 @@ class Gate:
     def open_at(self, when: float) -> None:
         self._stop_timer()
         if (delay := when - clock.now()) > 0:
-            self.open, self._timer = False, self._loop.call_later(delay, self.open_at, when)
+            self._gates += [self.hold] * self.open
+            self._timer = self._loop.call_later(delay, self.open_at, when)
         else:
-            self.open = True
+            self._gates[:] = [each for each in self._gates if each != self.hold]
             for request in self.take_all():
                 request.start(self._connection)
 

@@ -9,7 +9,7 @@ from .lane import Lane, ServerMemory
 from .link import ClosedByUs
 from .pacing import Ticker, backoff
 from .replication import Witness
-from .request import LONGEST_PAUSE, Routed
+from .routed import LONGEST_PAUSE, Routed
 from .topology import Address, Topology
 
 
@@ -36,7 +36,7 @@ class Router:
         self._warn = warn
         self._failures: dict[Address, tuple[int, float]] = {}  # connections in a row that served nothing; the last
         self._on_broken = on_broken
-        # One coarse timer serves every limit: a timer for each request costs more than sending it.
+        # One coarse timer serves every request: a timer for each request costs more than sending it.
         self._ticker = Ticker(self.loop, self._tick)
         self.closed = False
 
@@ -44,7 +44,7 @@ class Router:
         self.route(request, address)  # first, so that Redis works while we do the rest
         self.used = True
         self.open[request] = None
-        if not self.closed:
+        if not (self._ticker.running or self.closed):
             self._ticker.start()
 
     def route(self, request: Routed, address: Address | None = None) -> None:
@@ -52,12 +52,15 @@ class Router:
             request.abort(ClosedByUs("the connection is closed"))
         elif request.wanted():
             if address is None:
-                address = self.topology.locate(request.key)
+                address = self.topology.only_address or self.topology.locate(request.key)
             way = address, request.replicas or 0
             lane = self._lanes.get(way) or self._connect(way)
             if request.patience < lane.connection.patience:
                 lane.connection.patience = request.patience
-            lane.start(request)
+            if lane.gates or request.submitted >= lane.info_due:
+                lane.start(request)
+            else:
+                request.start(lane.connection)
 
     def open_lane(self, key: bytes) -> Lane | None:
         """The one that a request for `key` without a number of replicas would go to, if it is open."""
@@ -68,6 +71,11 @@ class Router:
     def send_to_all(self, *words: bytes) -> None:
         for lane in self._lanes.values():
             lane.connection.send(Command(*words))
+
+    def run_id(self, key: bytes) -> str | None:
+        """That of the key's server, once an acquire has been sent there, unless it won't tell."""
+        memory = self._memories.get(self.topology.locate(key))
+        return None if memory is None else memory.runs.run_id
 
     def disconnect(self, why: str) -> None:
         """Close every connection. Unanswered requests are sent again, on new ones."""
@@ -109,10 +117,10 @@ class Router:
         crowded = any(lane.connection.catching_up for lane in self._lanes.values())
         for request in list(self.open):
             if crowded and not request.sent:
-                request.limit += heard
+                request.reply_by += heard
             if missed:  # time in which we weren't listening is not held against Redis
-                request.limit += min(missed, now - request.submitted)
-            if request.limit <= now:
+                request.reply_by += min(missed, now - request.submitted)
+            if request.reply_by <= now:
                 request.time_out()
             if not request.wanted():
                 self.open.pop(request, None)

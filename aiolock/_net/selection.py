@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._base.background import Background
-from .libraries import Client, library_of
+from .libraries import library_of
 
 PATIENCE = 1.0  # the connection may be busy with a blocking command
 
@@ -41,11 +41,6 @@ class _Watch:
         self.checked = selects
 
 
-def with_one_connection(client: Client) -> Sequence[Client]:
-    """What `check_selections` must be given: the client, or nothing."""
-    return (client,) if getattr(client, "single_connection_client", False) else ()
-
-
 def check_sync_selection(client: Any) -> None:
     """For the caller's thread, since no other may use the connection."""
     watch = _watch_of(client, sync=True)
@@ -58,7 +53,7 @@ def check_sync_selection(client: Any) -> None:
 
 async def check_selections(background: Background, clients: Sequence[Any]) -> None:
     """A twin has its original's watch, and so sees a SELECT that came after the lock was made."""
-    for client in clients:
+    for client in (each for each in clients if getattr(each, "single_connection_client", False)):
         watch = _watch_of(client, sync=False)
         if watch.checked != (selects := watch.selects):
             watch.judge(client, selects, None if watch.sync else await _client_info(background, client))

@@ -94,7 +94,7 @@ class Inquiry:
     def pack(self, connection: Connection) -> bytes:
         assert self.key is not None
         self._sent = clock.now()
-        return pack_command((b"EVAL", _SCRIPT, 0) if self._keyless else (b"EVAL", _SCRIPT, 1, self.key))
+        return pack_command((b"EVAL", _SCRIPT, b"0") if self._keyless else (b"EVAL", _SCRIPT, b"1", self.key))
 
     def answer(self, connection: Connection, reply: Reply) -> None:
         self.key = None

@@ -20,6 +20,7 @@ class Topology(ABC):
     """Finds the server of a key, and has redis-py connect to it."""
 
     is_cluster = False
+    only_address: Address = "server"  # None where that depends on the key
     follows_late = False  # a master may take writes for a moment after it was replaced
     moves = 0  # how often a key has turned out to have a new server
     tries = 3  # connections that a request may see fail before it fails too
@@ -34,7 +35,7 @@ class Topology(ABC):
         return self.shared.current()
 
     def locate(self, key: bytes) -> Address:
-        return "server"
+        return self.only_address
 
     @abstractmethod
     def connection(self, address: Address, subscriber: bool) -> AbstractConnection: ...

@@ -123,7 +123,9 @@ class _Sentinel:
             self.connection.close(ClosedByUs("no longer needed"))
 
     def pack(self, connection: Connection) -> bytes:
-        return pack_command((b"SENTINEL", b"MASTERS")) + pack_command((b"SENTINEL", b"SENTINELS", self._service))
+        return pack_command((b"SENTINEL", b"MASTERS")) + pack_command(
+            (b"SENTINEL", b"SENTINELS", self._service.encode())
+        )
 
     def answer(self, connection: Connection, reply: Reply) -> None:
         self.slow &= clock.now() - self._asked > STRAGGLERS

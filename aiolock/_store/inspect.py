@@ -1,24 +1,24 @@
 """What operators do to a name on one server or shard: look at it, and take it from its holder."""
 
 from asyncio import Future
-from typing import NamedTuple
+from collections.abc import Awaitable
+from typing import NamedTuple, TypeVar
 
 from .._base import clock
 from .._base.errors import LockConflictError, LockError, LockUnavailableError
 from .._base.info import Holder, LockInfo
 from .._base.modes import MUTEX, Mode
-from .._core.claim import Confirmation
-from .._core.cleanup import GRACE
+from .._core.claim import GONE, Confirmation
+from .._core.cleanup import LONG_REPLY_TIME, REPLY_TIME
 from .._net.link import Reply
 from .._net.request import Request
 from .content import Content, Form, word_of
 from .holders import DAMAGE, holders_in, vanished_holders
-from .keys import Keys
+from .keys import keys_of
 from .requests import Release, Update
-from .scripts import INSPECT, scripts_for
 from .session import Session
 
-ANSWER_WITHIN = 4.5
+T = TypeVar("T")
 
 
 class Sighting(NamedTuple):
@@ -47,49 +47,42 @@ class _Inspection(Request[Sighting | LockConflictError]):
         return Sighting(content, info if info.holders or waiting else None, vanished)
 
 
+async def result_of(reply: Awaitable[T | LockError]) -> T:
+    """The answer, raised if it is an error."""
+    if isinstance(answer := await reply, LockError):
+        raise answer
+    return answer
+
+
 def inspect(session: Session, name: str) -> Future[Sighting | LockConflictError | LockUnavailableError]:
-    keys = Keys(name.encode(session.encoding))
-    request = _Inspection(
-        session.router, name, INSPECT, (keys.lock, keys.queue, keys.vanished), (), clock.now() + ANSWER_WITHIN
-    )
-    session.router.submit(request)
-    return request.future
+    keys, reply_by = keys_of(name.encode(session.encoding)).all, clock.now() + LONG_REPLY_TIME
+    return session.submit(_Inspection(session.router, name, session.script("inspect"), keys, (), reply_by))
 
 
 async def sight(session: Session, name: str) -> Sighting:
-    sighting = await inspect(session, name)
-    if isinstance(sighting, LockError):
-        raise sighting
-    return sighting
+    return await result_of(inspect(session, name))
 
 
-def evict(session: Session, name: str, content: Content, owner: str) -> Future[Confirmation]:
+def evict(session: Session, name: str, content: Content, owner_id: str) -> Future[Confirmation]:
     """Release somebody else's hold. Unlike our own, it is not tried again once the caller has been told."""
-    script = scripts_for(content.form is Form.SHARED, session.topology.is_cluster, session.db).release
-    keys = Keys(name.encode(session.encoding), content.form is Form.SHARED).to_release
-    word = content.mode_word if content.form is Form.SHARED else word_of(MUTEX)
-    request = Release(session.router, name, script, keys, (owner, word, b"force"), clock.now() + GRACE)
-    session.router.submit(request)
-    return request.future
+    shared = content.form is Form.SHARED
+    script, keys = session.script("force_release", None, shared), keys_of(name.encode(session.encoding), shared).all
+    arguments = owner_id.encode(), content.mode_word if shared else word_of(MUTEX)
+    return session.submit(Release(session.router, name, script, keys, arguments, clock.now() + REPLY_TIME))
 
 
 def dismiss(session: Session, name: str) -> Future[Confirmation]:
     """End the wait for every holder whose hold has vanished, even one that nobody has asked yet."""
-    script, keys = (
-        scripts_for(False, session.topology.is_cluster, session.db).dismiss,
-        Keys(name.encode(session.encoding)),
-    )
-    request = Update(session.router, name, script, keys.to_release, (), clock.now() + GRACE)
-    session.router.submit(request)
-    return request.future
+    keys = keys_of(name.encode(session.encoding)).all
+    return session.submit(Update(session.router, name, session.script("dismiss"), keys, (), clock.now() + REPLY_TIME))
 
 
-async def force_release(session: Session, name: str, mode: Mode, owner: str | None) -> bool:
+async def force_release(session: Session, name: str, mode: Mode, owner_id: str | None) -> bool:
     content, info, vanished = await sight(session, name)
     holders = [holder for holder in (info.holders if info else ()) if holder not in vanished]
-    if owner is not None:  # naming it shows that the caller has looked, so it works on any kind of lock
-        known = any(holder.owner == owner for holder in (*holders, *vanished))
-        return known and await _took(evict(session, name, content, owner))
+    if owner_id is not None:  # naming it shows that the caller has looked, so it works on any kind of lock
+        known = any(holder.owner == owner_id for holder in (*holders, *vanished))
+        return known and await _took(evict(session, name, content, owner_id))
     owners = [holder.owner for holder in holders if holder.owner is not None]
     if owners and not content.is_kind_of(mode):
         raise content.conflict(name)
@@ -98,7 +91,4 @@ async def force_release(session: Session, name: str, mode: Mode, owner: str | No
 
 
 async def _took(reply: Future[Confirmation]) -> bool:
-    answer = await reply
-    if isinstance(answer, LockError):
-        raise answer
-    return answer is not None
+    return await result_of(reply) is not GONE

@@ -15,12 +15,11 @@ from .._base.errors import LockUnavailableError
 from .._core.lease import LATE_TIMER, Lease
 from .._net.connection import Urgency
 from .._net.link import Reply
-from .._net.request import Request
+from .._net.request import Request, Script
 from .._net.router import Router
 from .._net.subscriber import Subscriber
 from .._net.topology import Address
 from .keys import Keys
-from .scripts import LINGER
 
 RETRY_EVERY = 0.03  # a restarted server waits only a moment for holders to come back
 
@@ -28,9 +27,10 @@ RETRY_EVERY = 0.03  # a restarted server waits only a moment for holders to come
 class HolderListeners:
     """The listeners of one session. One timer brings back those that have lost their subscriptions."""
 
-    def __init__(self, router: Router, subscriber: Subscriber, db: int) -> None:
+    def __init__(self, router: Router, subscriber: Subscriber, db: int, script: Script) -> None:
         self.router = router
         self.subscriber = subscriber
+        self.script = script
         self.held_suffix = b":held:%d" % db
         self._deaf: dict[Address, dict[HolderListener, None]] = {}  # by where they last listened
         self._timer: asyncio.TimerHandle | None = None
@@ -73,31 +73,13 @@ class _Lingering(Request[tuple[bytes, float]]):
 class HolderListener:
     """One hold's subscriptions on one server: to questions about its name, and to force releases."""
 
-    __slots__ = (
-        "_address",
-        "_ask",
-        "_channels",
-        "_closed",
-        "_earlier_address",
-        "_group",
-        "_keys",
-        "_lost",
-        "_owner",
-        "_record",
-        "_replicas",
-        "on_released",
-    )
-
     essential = False
 
-    def __init__(
-        self, group: HolderListeners, keys: Keys, owner: str, replicas: int | None, ask: Callable[[], None]
-    ) -> None:
+    def __init__(self, group: HolderListeners, keys: Keys, owner_id: bytes, ask: Callable[[], None]) -> None:
         self.on_released: Callable[[], object] | None = None  # if somebody else has released the hold
         self._group = group
         self._keys = keys
-        self._owner = owner
-        self._replicas = replicas  # chooses the connection, which must be that of the release
+        self._owner_id = owner_id
         self._ask = ask
         self._channels = keys.queue + b":evicted", keys.queue + group.held_suffix
         self._address: Address = None
@@ -117,8 +99,9 @@ class HolderListener:
         else:
             self.subscribed()  # they may have been confirmed for another hold
 
-    def linger(self, name: str, deadline: float, fence: int) -> None:
-        self._lost = name, deadline, fence
+    def linger(self, name: str, deadline: float, fence: int, replicas: int | None) -> None:
+        """`replicas` chooses the connection, which must be that of the release."""
+        self._lost, self._replicas = (name, deadline, fence), replicas
         self._answer()
 
     def close(self) -> None:
@@ -140,7 +123,7 @@ class HolderListener:
             self._group.retry(self, self._address)
 
     def hear(self, message: bytes) -> None:
-        if self._closed or message not in (b"", b"?", self._owner.encode()):
+        if self._closed or message not in (b"", b"?", self._owner_id):
             return
         self._ask()
         if message or self._record is None:
@@ -152,8 +135,8 @@ class HolderListener:
         if self._record is not None:
             self._record.future.cancel()
         (name, deadline, fence), router = self._lost, self._group.router
-        arguments = self._owner, ceil(Lease.ttl_covering(deadline - clock.now()) * 1000), fence
-        self._record = _Lingering(router, name, LINGER, (self._keys.vanished,), arguments, deadline)
+        arguments = self._owner_id, b"%d" % ceil(Lease.ttl_covering(deadline - clock.now()) * 1000), b"%d" % fence
+        self._record = _Lingering(router, name, self._group.script, self._keys.all, arguments, deadline)
         self._record.replicas = self._replicas
         self._record.future.add_done_callback(self._answered)
         router.submit(self._record)

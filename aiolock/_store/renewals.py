@@ -1,13 +1,15 @@
 """The routine renewals of many holds, in one write and behind one WAIT."""
 
+from collections.abc import Callable
 from math import inf
 
 from .._base import clock
-from .._core.claim import Renewable
 from .._net.connection import Connection, Urgency
 from .._net.lane import Lane
 from .._net.link import Reply
 from .._net.replication import Replication
+
+Then = Callable[[float, float | None], None]  # gets the TTL, and when the renewal was sent or None if it didn't work
 
 
 class _Renewed:
@@ -17,17 +19,16 @@ class _Renewed:
         self.key = key
         self.sent = sent
         self.lease = ttl
-        self.limit = inf
-        self.holds: list[Renewable] = []
+        self.reply_by = inf
+        self.thens: list[Then] = []
 
     def settle(self, reply: Reply) -> None:
-        now = clock.now()
-        for hold in self.holds:
-            hold.renewed(self.sent, self.lease, now)
+        for then in self.thens:
+            then(self.lease, self.sent)
 
     def repeat(self, cause: Exception) -> None:
-        for hold in self.holds:
-            hold.renew_alone()
+        for then in self.thens:
+            then(self.lease, None)
 
     def fail(self, connection: Connection, error: Exception) -> None:
         self.repeat(error)
@@ -42,12 +43,12 @@ class Renewals:
         self.key: bytes | None = None
         self.replies = 0
         self._commands: list[bytes] = []
-        self._holds: list[tuple[Renewable, float, bool]] = []
+        self._holds: list[tuple[Then, float, bool]] = []
         self._sent: float | None = None
 
-    def add(self, lane: Lane, key: bytes, command: bytes, ttl: float, hold: Renewable, replicated: bool) -> None:
+    def add(self, lane: Lane, key: bytes, command: bytes, ttl: float, then: Then, replicated: bool) -> None:
         self._commands.append(command)
-        self._holds.append((hold, ttl, replicated))
+        self._holds.append((then, ttl, replicated))
         if self.key is None:
             if replicated and clock.now() >= lane.info_due:
                 lane.ask_info(key)
@@ -61,20 +62,19 @@ class Renewals:
 
     def answer(self, connection: Connection, reply: Reply) -> None:
         assert self._sent is not None and self.key is not None
-        now = clock.now()
         by_ttl: dict[float, _Renewed] = {}
-        for (hold, ttl, replicated), its_reply in zip(self._holds, reply if self.replies > 1 else [reply], strict=True):
-            if its_reply != 1:
-                hold.renew_alone()
+        for (then, ttl, replicated), its_reply in zip(self._holds, reply if self.replies > 1 else [reply], strict=True):
+            if its_reply != b"held":
+                then(ttl, None)
             elif not replicated:
-                hold.renewed(self._sent, ttl, now)
+                then(ttl, self._sent)
             else:
                 if ttl not in by_ttl:
                     by_ttl[ttl] = _Renewed(self.key, self._sent, ttl)
-                by_ttl[ttl].holds.append(hold)
+                by_ttl[ttl].thens.append(then)
         for renewed in by_ttl.values():
-            connection.attachment(Replication).add(renewed, 1)
+            connection.attachment(Replication).add(renewed, b"held")
 
     def fail(self, connection: Connection, error: Exception) -> None:
-        for hold, _, _ in self._holds:
-            hold.renew_alone()
+        for then, ttl, _ in self._holds:
+            then(ttl, None)

@@ -3,23 +3,22 @@
 from math import inf
 
 from .._base import clock
-from .._base.errors import LockError
-from .._core.claim import Busy, Granted
+from .._core.claim import GONE, Answer, Busy, Confirmed, Gone, Granted
 from .._net.connection import Connection, Urgency
 from .._net.link import Reply
 from .._net.refusals import code_of
 from .._net.request import Effect, Request
-from .commit import Turns
 from .content import Content, Form
 from .holders import holder_from, holder_in_words
 from .session import Session
 
-Answer = Granted | Busy | LockError  # to an attempt
-SWEEPS = 100  # how often a last try is repeated while Redis clears the queue of the dead
+# How often a last try is repeated, by how sure a "busy" is. Clearing a queue of the dead can take many.
+_REPEATS = {b"sure": 0, b"asked": 1, b"undecided": 100}
+_HELD = {b"held": True, b"gone": False}
 
 
 class Attempt(Request[Answer]):
-    """A run of lua/acquire.lua."""
+    """A script that replies as lua/answers.lua says."""
 
     acquires = replicated = True
     session: Session
@@ -29,58 +28,49 @@ class Attempt(Request[Answer]):
     successor: str | None = None  # after a grant: the next waiter, if it is one of ours
 
     def needs_replicas(self, reply: Reply) -> bool:
-        return isinstance(reply, int) or len(reply) == 2
+        return bool(reply[0] == b"granted")
 
     def read(self, reply: Reply) -> Answer:
         answer: Granted | Busy
-        if not isinstance(reply, int) and len(reply) == 2:
-            reply, self.successor = reply[0], reply[1].decode()
-        if isinstance(reply, int):
-            self.round_trip = clock.now() - self.sent
-            answer = Granted(fence_from(abs(reply)), self.sent, skipped=reply < 0)
-        elif len(reply) == 1:
-            return Content.read(reply[0]).conflict(self.name)
-        else:
-            answer = self._busy(reply)
+        match reply:
+            case [b"granted", int(fence), skipped, *successor]:
+                self.round_trip = clock.now() - self.sent
+                self.successor = successor[0].decode() if successor else None
+                answer = Granted(fence, self.sent, skipped == 1)
+            case [b"busy", *facts]:
+                answer = self._busy(*facts)
+            case [b"conflict", word]:
+                return Content.read(word).conflict(self.name)
+            case _:
+                raise ValueError(f"it is {reply!r:.100}")
         if answer.skipped:  # our turn came and we didn't hear of it
             self.session.subscriber.ping()
         return answer
 
-    def _busy(self, reply: Reply) -> Busy:
-        word, expires_in, ticket, skipped, owner, description, undecided, refused, announced = reply
-        if announced >= 0:
-            self.session.note_publishing(bool(announced))
+    def _busy(self, *facts: Reply) -> Busy:
+        word, expires_in, ticket, skipped, owner, description, how_sure, refused, publishes = facts
         self.ticket, self.found = ticket, Content.read(word).form
+        if publishes >= 0:
+            self.session.note_publishing(bool(publishes))
         if expires_in == -1:
-            self.session.runtime.warn_once(
-                "lock %r is held by a string with no TTL, which may never go away", self.name
-            )
-        look_in = inf if expires_in < 0 else (expires_in + 2) / 1000
-        holder, repeats = holder_from(owner, description), (0, SWEEPS, 1)[undecided]
+            warning = "lock %r is held by a string with no TTL, which may never go away"
+            self.session.runtime.warn_once(warning, self.name)
+        look_in, holder = inf if expires_in < 0 else (expires_in + 2) / 1000, holder_from(owner, description)
         held_by = holder_in_words(self.found, holder)
-        return Busy(self.name, look_in, ticket, bool(skipped), held_by, holder, bool(refused), repeats)
+        return Busy(self.name, look_in, ticket, bool(skipped), held_by, holder, bool(refused), _REPEATS[how_sure])
 
 
-class Update(Request[float | None]):
-    """A script that replies 1 if the hold is still there, and 0 if it is gone."""
+class Update(Request[Confirmed | Gone]):
+    """A script that replies 'held' or 'gone'."""
 
-    def read(self, reply: Reply) -> float | None:
-        return self.sent if _flag(reply) else None
+    def read(self, reply: Reply) -> Confirmed | Gone:
+        return Confirmed(self.sent) if _HELD[reply] else GONE
 
 
 class Renewal(Update):
-    """A run of lua/mutex_renew.lua or lua/shared_renew.lua."""
+    """A run of lua/renew.lua."""
 
     urgency = Urgency.AHEAD
-    replicated = True
-    extends = True  # else it only records the number of entries
-
-    def needs_replicas(self, reply: Reply) -> bool:
-        return self.extends and bool(reply)
-
-    def start(self, connection: Connection) -> None:
-        if not connection.attachment(Turns).hold_back(self):
-            connection.send(self)
 
     def refused(self, connection: Connection, error: Exception) -> None:
         if code_of(error) == "TRYAGAIN" and self.drop_keys():  # a script with one key runs while its slot migrates
@@ -89,8 +79,8 @@ class Renewal(Update):
             super().refused(connection, error)
 
 
-class Release(Request[float | None]):
-    """A run of lua/release.lua."""
+class Release(Update):
+    """A script that ends a hold."""
 
     urgency = Urgency.AHEAD
     followed = False  # by the next waiter's attempt, which should be in the same write
@@ -98,27 +88,6 @@ class Release(Request[float | None]):
     def start(self, connection: Connection) -> None:
         (connection.send_soon if self.followed else connection.send)(self)
 
-    def read(self, reply: Reply) -> float | None:
+    def read(self, reply: Reply) -> Confirmed | Gone:
         # A second copy finds nothing if the first one worked.
-        return self.sent if _flag(reply) or self.effect is Effect.REPEATED else None
-
-
-class Identification(Request[None]):
-    """A run of lua/identify.lua."""
-
-    session: Session
-
-    def read(self, reply: Reply) -> None:
-        self.session.server_id = reply
-
-
-def fence_from(reply: Reply) -> int:
-    if not isinstance(reply, int) or reply < 1_000_000:  # a fence is a time in microseconds
-        raise ValueError(f"it is {reply!r:.100}, which is no fence")
-    return reply
-
-
-def _flag(reply: Reply) -> bool:
-    if reply not in (0, 1):  # such as QUEUED, which confirms nothing
-        raise ValueError(f"it is {reply!r:.100}")
-    return bool(reply)
+        return Confirmed(self.sent) if _HELD[reply] or self.effect is Effect.REPEATED else GONE

@@ -1,57 +1,33 @@
-"""The Lua scripts, joined from the files in lua/."""
+"""Scripts, put together from Lua files.
 
-from functools import cache, partial
+A line `-- uses: a, b` stands for those files, unless the script has them already, and `-- gives:` lists what a file
+offers to others. In a file's name, KIND is `mutex` or `shared`. Every script knows SHARED, CLUSTER and DB.
+"""
+
+import re
+from functools import cache
 from hashlib import sha1
 from importlib.resources import files
-from typing import NamedTuple
 
 from .._net.request import Script
 
-
-class Scripts(NamedTuple):
-    """What one way of storing a lock needs."""
-
-    acquire: Script
-    renew: Script
-    release: Script
-    contest: Script  # a Redlock's acquire
-    drop_dibs: Script
-    detach: Script
-    adopt: Script
-    put_back: Script
-    downgrade: Script
-    dismiss: Script
-
-
-def _join(*parts: str, cluster: bool = False, db: int = 0) -> Script:
-    folder = files(__package__) / "lua"
-    prelude = f"local CLUSTER, DB = {str(cluster).lower()}, '{db}'\n".encode()
-    source = prelude + b"".join((folder / f"{part}.lua").read_bytes() for part in parts)
-    return Script(source, sha1(source, usedforsecurity=False).hexdigest().encode())
+_LIBRARY = files(__package__) / "lua"
+_USES = re.compile(r"^-- uses: (.*)\n", re.MULTILINE)
+_COMMENT = re.compile(r"^ *--.*\n", re.MULTILINE)
 
 
 @cache
-def scripts_for(shared: bool, cluster: bool, db: int) -> Scripts:
-    """The scripts of the kinds of lock that are stored as lua/shared.lua or lua/mutex.lua describes."""
-    store, free, alone = ("shared", [], []) if shared else ("mutex", ["mutex_acquire_free"], ["mutex_release_alone"])
-    queue = "survey", "listeners", "messages", *["expiries"] * shared, store, "roll", "vanished", "hold_back", "queue"
-    join = partial(_join, "base", cluster=cluster, db=db)
-    return Scripts(
-        join("fence", *free, *queue, "acquire"),
-        _join("renew_base", "extension", f"{store}_renew"),
-        join(*alone, *queue, "release"),
-        join("fence", "dibs", *free, *queue, "acquire"),
-        join("drop_dibs"),
-        join(*queue, "extension", "detach"),
-        join("fence", *queue, "adopt"),
-        join(*queue, "put_back"),
-        join(*queue, "downgrade"),
-        join("listeners", "vanished", "dismiss"),
-    )
+def load(name: str, package: str | None, shared: bool, cluster: bool, db: int) -> Script:
+    """The files are looked for in `package`, and then in lua/."""
+    folders, included = [files(package), _LIBRARY] if package else [_LIBRARY], set()
 
+    def text_of(part: str) -> str:
+        if (part := part.replace("KIND", "shared" if shared else "mutex")) in included:
+            return ""
+        included.add(part)
+        text = next(file for each in folders if (file := each / f"{part}.lua").is_file()).read_text("utf-8")
+        return _USES.sub(lambda line: "".join(map(text_of, line[1].split(", "))), text)
 
-INSPECT = _join("base", "survey", "vanished", "inspect")
-LINGER = _join("base", "vanished", "linger")
-ADOPT_FENCE = _join("base", "fence", "adopt_fence")
-IDENTIFY = _join("identify")
-TOKEN = _join("base", "token")
+    prelude = f"local SHARED, CLUSTER, DB = {str(shared).lower()}, {str(cluster).lower()}, '{db}'\n"
+    source = (prelude + _COMMENT.sub("", text_of(name))).encode()
+    return Script(source, sha1(source, usedforsecurity=False).hexdigest().encode())

@@ -3,16 +3,34 @@
 import json
 import os
 import socket
+from asyncio import Future
 from itertools import count
-from json.encoder import encode_basestring_ascii as quoted
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 from .._base import clock
-from .._core.runtime import Runtime
+from .._base.errors import LockUnavailableError
+from .._core.runtime import Connections, Runtime
 from .._net.endpoint import Endpoint
 from .._net.libraries import Client
-from .._net.settings import Settings, essentials, pool_of
+from .._net.request import Request, Script
+from .._net.settings import Settings, essentials
 from .listening import HolderListeners
+from .scripts import load
+
+T = TypeVar("T")
+
+IDLE_SWEEPS = 5  # an unused session closes after this many
+
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class Scripts(NamedTuple):
+    """Those of every cycle."""
+
+    acquire: Script
+    renew: Script
+    release: Script
 
 
 class Session(Endpoint):
@@ -23,29 +41,32 @@ class Session(Endpoint):
         self.runtime = runtime
         self.encoding: str = client.get_encoder().encoding
         self.db = int(self.topology.settings.get("db") or 0)
-        self.listeners = HolderListeners(self.router, self.subscriber, self.db)
+        self.scripts = [
+            Scripts(*(self.script(name, None, shared) for name in Scripts._fields)) for shared in (False, True)
+        ]
+        self.listeners = HolderListeners(self.router, self.subscriber, self.db, self.script("linger"))
         uuid = clock.new_id()
-        self.id = f"{uuid[:14]}8{uuid[15:]}"  # its version digit tells the scripts that we answer a roll call
-        self.server_id: bytes | None = None  # once a Redlock has asked
-        self._process = json.dumps([socket.gethostname(), os.getpid()])[:-1]
-        self._serials = count(1)
+        self.id = f"{uuid[:14]}8{uuid[15:]}"  # its version digit tells the scripts that we keep an index up to date
+        self.new_owner_id = map(f"{self.id}:{{}}".format, count(1)).__next__
         self.publishes = True  # as far as we know, Redis lets our scripts wake waiters
+        self._process = socket.gethostname(), os.getpid()
 
-    def new_owner(self) -> str:
-        return f"{self.id}:{next(self._serials)}"
+    def script(self, name: str, package: str | None = None, shared: bool = False) -> Script:
+        return load(name, package, shared, self.topology.is_cluster, self.db)
 
-    def describe(self, task: str, label: str | None) -> str:
-        """The JSON array [host, pid, task, label]."""
-        return f"{self._process},{quoted(task[:200])},{'null' if label is None else quoted(label)}]"
+    def submit(self, request: Request[T]) -> Future[T | LockUnavailableError]:
+        self.router.submit(request)
+        return request.future
+
+    def describe(self, task: str, label: str | None, *more: object) -> bytes:
+        """The holder's JSON: [host, pid, task, label]."""
+        return _to_json((*self._process, task[:200], label, *more)).encode()
 
     def note_publishing(self, allowed: bool) -> None:
         self.publishes = allowed
         if not (allowed or self.subscriber.warned):
             self.subscriber.warned = True
             self.runtime.warn_once("Redis refuses to publish, so waiters will poll")
-
-    def insisting(self) -> bool:
-        return any(request.insist_until and request.wanted() for request in self.router.open)
 
     def follow_master(self) -> None:
         super().follow_master()
@@ -55,14 +76,11 @@ class Session(Endpoint):
     def close(self) -> None:
         super().close()
         self.listeners.close()
-        for pool, binding in list(self.runtime.bindings.items()):
-            if cast(_Binding, binding).session is self:
-                del self.runtime.bindings[pool]
 
     def _doubt_grants(self) -> None:
-        for keeper in self.runtime.roster.everything():
-            if self in keeper.claim.key[0]:
-                keeper.doubt()
+        for grant in self.runtime.grants():
+            if self in grant.claim.key[0]:
+                grant.doubt()
 
 
 class _Binding(NamedTuple):
@@ -73,15 +91,53 @@ class _Binding(NamedTuple):
     size: int
 
 
+class Sessions(Connections):
+    """Those of one event loop. Clients with equal settings share one."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.open: list[Session] = []
+        self.bindings: WeakKeyDictionary[object, _Binding] = WeakKeyDictionary()
+        self._runtime = runtime
+
+    def bind(self, client: Client, pool: object, settings: Settings) -> Session:
+        session = next((each for each in self.open if each.admit(client)), None)
+        if session is None:
+            self.open.append(session := Session(self._runtime, client))
+            self._runtime.sweep_later()
+        self.bindings[pool] = _Binding(session, essentials(settings), len(settings))
+        return session
+
+    def sweep(self) -> bool:
+        if idle := [session for session in self.open if session.sweep() >= IDLE_SWEEPS]:
+            keys = *(grant.claim.key for grant in self._runtime.grants()), *self._runtime.waiters
+            needed = {session for sessions, _ in keys for session in sessions}
+            self._close([session for session in idle if session not in needed])
+        return bool(self.open)
+
+    def awaited(self) -> bool:
+        return any(session.awaited() for session in self.open)
+
+    def insisting(self) -> bool:
+        """Whether a release is under way, with its caller or without."""
+        return any(each.insist_until and each.wanted() for session in self.open for each in session.router.open)
+
+    def close(self) -> None:
+        self._close(self.open.copy())
+
+    def _close(self, sessions: list[Session]) -> None:
+        for session in sessions:
+            self.open.remove(session)
+            session.close()
+        for pool, binding in list(self.bindings.items()) if sessions else ():
+            if binding.session in sessions:
+                del self.bindings[pool]
+
+
 def session_for(runtime: Runtime, client: Client) -> Session:
-    pool = pool_of(client)
-    settings = pool.connection_kwargs
-    bound = cast("_Binding | None", runtime.bindings.get(pool))
+    sessions, pool = runtime.connections, getattr(client, "connection_pool", client)
+    if not isinstance(sessions, Sessions):
+        sessions = runtime.connections = Sessions(runtime)
+    settings, bound = pool.connection_kwargs, sessions.bindings.get(pool)  # type: ignore[union-attr]
     if bound is not None and bound.size == len(settings) and bound.settings.items() <= settings.items():
         return bound.session
-    session = next((each for each in cast(list[Session], runtime.sessions) if each.admit(client)), None)
-    if session is None:
-        session = Session(runtime, client)
-        runtime.add_session(session)
-    runtime.bindings[pool] = _Binding(session, essentials(settings), len(settings))
-    return session
+    return sessions.bind(client, pool, settings)

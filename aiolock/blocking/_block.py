@@ -14,7 +14,7 @@ from functools import partial
 from types import FrameType
 from typing import Any, Generic, TypeVar, overload
 
-from .._core.scope import Scope
+from .._core.scope import BlockScope
 
 T = TypeVar("T")
 
@@ -23,10 +23,8 @@ _looked_up = threading.local()
 _entered: ContextVar[tuple[weakref.ref["Block"], ...]] = ContextVar("aiolock_blocks", default=())
 
 
-class Block(Scope):
+class Block(BlockScope):
     """A `with` block. Nothing can interrupt a thread, so it only tells whether it has been left."""
-
-    __slots__ = ("__weakref__", "_alarm", "_exit", "target")
 
     def __init__(self, target: object, frame: FrameType, its_exit: weakref.ref[Any] | None) -> None:
         super().__init__(frame)
@@ -44,8 +42,9 @@ class Block(Scope):
         """An ordinary exit must run no weak reference's callback, which would swallow a signal's exception."""
         self._alarm = None
 
-    def close(self, error: BaseException | None) -> None:
+    def close(self) -> bool:
         self.frame = self._alarm = None
+        return False
 
     def skipped(self) -> bool:
         return self._exit is not None and self._exit() is None

@@ -15,8 +15,9 @@ from functools import wraps
 from typing import Generic, ParamSpec, TypeVar, TypeVarTuple
 
 from .._base import clock
-from .._core.cleanup import GRACE
+from .._core.cleanup import REPLY_TIME
 from .._core.runtime import current_runtime
+from .._store.session import Sessions
 from ._engine import running_engine, start_engine
 from ._native import Gate, closed_gate, wait_at
 from ._shelter import after_delivery
@@ -59,7 +60,7 @@ class _Job(Generic[T]):
             self.result = await self._begin()
         except BaseException as error:
             self.error = error
-        _running.discard(self._task)  # not in a callback, whose turn of the loop would contend with the caller
+        _running.discard(self._task)  # not in a callback, whose iteration of the loop would contend with the caller
         self._task = None  # freed in the caller, its weak references' callbacks would swallow a signal's exception
         after_delivery(self.done.release)
 
@@ -137,8 +138,8 @@ def carried_out(release: Callable[P, None]) -> Callable[P, None]:
 
 
 async def _finish_releases() -> None:
-    limit = clock.now() + GRACE
-    while clock.now() < limit and any(session.insisting() for session in current_runtime().sessions):
+    until, sessions = clock.now() + REPLY_TIME, current_runtime().connections
+    while clock.now() < until and isinstance(sessions, Sessions) and sessions.insisting():
         await asyncio.sleep(0.005)
 
 

@@ -1,17 +1,18 @@
-"""Each kind of blocking lock, made from its asyncio twin."""
+"""Each kind of blocking lock."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import partial
 from typing import Unpack
 
-from .._api.clients import SyncClient, asyncio_twin
-from .._api.multilock import AsyncRedisMultiLock
-from .._api.mutex import AsyncRedisLock
-from .._api.redlock import AsyncRedlock
-from .._api.rwlock import AsyncRedisReadWriteLock
-from .._api.semaphore import AsyncRedisSemaphore
+from .._api.base import LockFacts
+from .._api.clients import SyncClient, asyncio_twin, check_name_on
+from .._api.driver import Driver, ServerDriver
+from .._api.multilock import MultiDriver
+from .._api.redlock import RedlockDriver
+from .._api.semaphore import permit_mode
 from .._base.keywords import check_keywords
-from .._base.options import BasicOptions, Duration, ThreadServerOptions
+from .._base.modes import MUTEX, READ, WRITE
+from .._base.options import BasicOptions, Duration, ThreadServerOptions, check_options
 from ._lock import BaseLock
 
 
@@ -44,7 +45,8 @@ class RedisLock(BaseLock):
         self, client: SyncClient, name: str, *, min_hold: Duration | None = None, **options: Unpack[ThreadServerOptions]
     ) -> None:
         check_keywords(self, options, ThreadServerOptions.__optional_keys__)
-        super().__init__(AsyncRedisLock(asyncio_twin(client), name, min_hold=min_hold, **options))
+        twin, checked = asyncio_twin(client), check_options(min_hold=min_hold, **options)
+        self._driver = ServerDriver(twin, (check_name_on(twin, name),), MUTEX, checked)
 
 
 class RedisMultiLock(BaseLock):
@@ -52,37 +54,28 @@ class RedisMultiLock(BaseLock):
 
     def __init__(self, client: SyncClient, names: Iterable[str], **options: Unpack[ThreadServerOptions]) -> None:
         check_keywords(self, options, ThreadServerOptions.__optional_keys__)
-        super().__init__(AsyncRedisMultiLock(asyncio_twin(client, "RedisMultiLock"), names, **options))
+        self._driver = MultiDriver(asyncio_twin(client, "RedisMultiLock"), names, check_options(**options))
 
 
 class _Side(BaseLock):
     """The read lock or the write lock of a RedisReadWriteLock."""
 
-    def __init__(self, twin: AsyncRedisReadWriteLock, side: str) -> None:
-        super().__init__(getattr(twin, side))
-        self._side = side
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
 
     def __repr__(self) -> str:
-        return f"<RedisReadWriteLock.{self._side} {self.name!r}>"
+        return f"<RedisReadWriteLock.{self._driver.mode.access} {self.name!r}>"
 
 
-class RedisReadWriteLock:
+class RedisReadWriteLock(LockFacts):
     """`read` and `write` are blocking locks on `name`, as those of AsyncRedisReadWriteLock."""
 
     def __init__(self, client: SyncClient, name: str, **options: Unpack[ThreadServerOptions]) -> None:
         check_keywords(self, options, ThreadServerOptions.__optional_keys__)
-        twin = AsyncRedisReadWriteLock(asyncio_twin(client, "RedisReadWriteLock"), name, **options)
-        self.read: BaseLock = _Side(twin, "read")
-        self.write: BaseLock = _Side(twin, "write")
-        self._name = name
-
-    @cached_property
-    def name(self) -> str:
-        """The Redis key."""
-        return self._name
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self._name!r}>"
+        twin, checked = asyncio_twin(client, "RedisReadWriteLock"), check_options(**options)
+        self._driver = ServerDriver(twin, (check_name_on(twin, name),), READ, checked)
+        self.read: BaseLock = _Side(self._driver)
+        self.write: BaseLock = _Side(ServerDriver(twin, (name,), WRITE, checked))
 
 
 class RedisSemaphore(BaseLock):
@@ -100,15 +93,14 @@ class RedisSemaphore(BaseLock):
     ) -> None:
         check_keywords(self, options, ThreadServerOptions.__optional_keys__)
         twin = asyncio_twin(client, "RedisSemaphore")
-        super().__init__(AsyncRedisSemaphore(twin, name, limit, resizable=resizable, permits=permits, **options))
+        mode = permit_mode(limit, permits, resizable)
+        self._driver = ServerDriver(twin, (check_name_on(twin, name),), mode, check_options(**options))
 
 
 class Redlock(BaseLock):
     """A lock that a majority of `clients`, each on an independent server, must grant, as AsyncRedlock."""
 
     def __init__(self, clients: Iterable[SyncClient], name: str, **options: Unpack[BasicOptions]) -> None:
-        if isinstance(clients, (str, bytes)) or not isinstance(clients, Iterable):
-            raise TypeError(f"clients must be a list of clients, not {type(clients).__name__}")
         check_keywords(self, options, BasicOptions.__optional_keys__)
-        twins = [asyncio_twin(client, "Redlock") for client in clients]
-        super().__init__(AsyncRedlock(twins, name, **options))
+        twin_of = partial(asyncio_twin, blocking_name="Redlock")
+        self._driver = RedlockDriver(clients, twin_of, name, check_options(**options))

@@ -2,17 +2,20 @@
 
 import sys
 from collections.abc import Callable
-from functools import cached_property, wraps
-from types import TracebackType
+from functools import wraps
+from types import FrameType, TracebackType
 from typing import Never, ParamSpec, TypeVar
 
-from .._api import base, hold, seam
+from .._api.base import LockFacts
+from .._api.driver import give_none, time_out, undo_acquire
 from .._base.functions import check_decorable
 from .._base.info import LockInfo
 from .._base.keywords import only_wait, refuses_others
-from .._base.options import Default, Duration, check_wait
+from .._base.options import Default, Duration, check_text, check_wait
 from .._core.claim import Busy
+from .._core.hold import HoldState
 from .._core.owner import Owner
+from .._net.libraries import Client
 from ._block import Block, WatchedExit, block_for
 from ._bridge import carried_out, run
 from ._hold import Hold
@@ -22,19 +25,11 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class BaseLock:
+class BaseLock(LockFacts):
     """What every blocking lock can do. Its owner is the running asyncio task, or else the greenlet or thread.
 
     An exception from a signal handler during a call is a cancellation: it leaves nothing behind.
     """
-
-    def __init__(self, twin: base.AsyncBaseLock) -> None:
-        self._twin = twin
-
-    @cached_property
-    def name(self) -> str:
-        """The Redis key. On a multilock, the first in sorted order."""
-        return self._twin.name
 
     @refuses_others
     def acquire(self, *, wait: Duration | Default | None = Default.WAIT, **misnamed: Never) -> Hold:
@@ -44,16 +39,14 @@ class BaseLock:
         """
         if misnamed:
             raise only_wait(self, "acquire", misnamed)
-        return run(
-            self._take, calling_owner(), seam.wait_of(self._twin, wait), base.time_out, None, undo=seam.take_back
-        )
+        return self._take(self._driver.options.wait_for(wait), time_out)
 
     @refuses_others
     def try_acquire(self, *, wait: Duration | None = 0, **misnamed: Never) -> Hold | None:
         """Like `acquire()`, but None if the lock is still busy after `wait`. Every other failure still raises."""
         if misnamed:
             raise only_wait(self, "try_acquire", misnamed)
-        return run(self._take, calling_owner(), check_wait(wait), base.give_none, None, undo=seam.take_back)
+        return self._take(check_wait(wait), give_none)
 
     def adopt(self, token: str) -> Hold:
         """Take over the hold that `detach()` gave `token` for, ahead of the queue, with a higher fence.
@@ -61,7 +54,8 @@ class BaseLock:
         Raises LockLostError if the token is spent or its hold has ended, ValueError if it is not for this lock, and
         TypeError on a multilock or Redlock.
         """
-        return run(self._adopt, calling_owner(), token, undo=seam.take_back)
+        made = _Made()
+        return run(self._driver.adopt, calling_owner(), check_text("token", token), made.hold, undo=made.undo)
 
     @carried_out
     def release(self) -> None:
@@ -69,26 +63,26 @@ class BaseLock:
 
         Raises LockNotHeldError if there is none, LockLostError if it was lost.
         """
-        run(seam.release, self._twin, calling_owner())
+        run(self._driver.release, calling_owner())
 
     def owned(self) -> bool:
         """Whether Redis says that the caller holds the lock."""
-        return run(seam.owned, self._twin, calling_owner())
+        return run(self._driver.owned, calling_owner())
 
     def locked(self) -> bool:
         """Whether Redis says that anyone holds the lock."""
-        return run(self._twin.locked)
+        return run(self._driver.locked)
 
     def info(self) -> LockInfo | None:
         """Who holds the name and how many wait for it, or None if it is free."""
-        return run(self._twin.info)
+        return run(self._driver.info)
 
     def force_release(self, *, owner: str | None = None) -> bool:
         """Take the lock from its holder, or only from `owner`. False if there was nothing to take.
 
         The holder is told within a moment. The name is free when it has left, and after 0.75 s at the latest.
         """
-        return run(lambda: self._twin.force_release(owner=owner))
+        return run(self._driver.force_release, owner)
 
     @refuses_others
     def wait_released(self, wait: Duration | None = None, **misnamed: Never) -> bool:
@@ -98,7 +92,7 @@ class BaseLock:
         """
         if misnamed:
             raise only_wait(self, "wait_released", misnamed)
-        return run(self._twin.wait_released, wait)
+        return run(self._driver.wait_released, check_wait(wait))
 
     def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
         """As a decorator of a `def`: each call runs inside the lock."""
@@ -112,28 +106,37 @@ class BaseLock:
         return locked
 
     def __enter__(self) -> Hold:
-        block, wait = block_for(self, sys._getframe(1)), seam.wait_of(self._twin, Default.WAIT)
-        return run(self._take, calling_owner(), wait, base.time_out, block, undo=seam.take_back)
+        return self._take(self._driver.options.wait, time_out, block_for(self, sys._getframe(1)))
 
     @WatchedExit
     @carried_out
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        run(seam.leave_block, self._twin, calling_owner(), sys._getframe(2), error)  # past the decorator's
+        run(self._exit, calling_owner(), sys._getframe(2), error)  # past the decorator's
 
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} {repr(self._twin).partition(' ')[2]}"
+    def _take(self, wait: float, if_busy: Callable[[Busy, float], T], block: Block | None = None) -> Hold | T:
+        made = _Made(block)
+        return run(self._driver.acquire, calling_owner(), wait, if_busy, made.hold, block, undo=made.undo)
 
-    async def _adopt(self, owner: Owner, token: str) -> Hold:
-        return Hold(await seam.adopt(self._twin, owner, token))
+    async def _exit(self, owner: Owner, frame: FrameType, error: BaseException | None) -> None:
+        await self._driver.leaving(frame, owner.runner).exit_block(error)
 
-    async def _take(
-        self, owner: Owner, wait: float, if_busy: Callable[[Busy, float], T], block: Block | None
-    ) -> Hold | T:
-        taken = await seam.acquire(self._twin, owner, wait, if_busy, block)
-        if not isinstance(taken, hold.Hold):
-            return taken
-        if block is not None:
-            block.if_skipped(seam.entry_of(taken).deserted)
-        return Hold(taken)
+
+class _Made:
+    """Makes the hold of one call, on the engine, and undoes that call if its caller never hears of it."""
+
+    _state: HoldState | None = None
+
+    def __init__(self, block: Block | None = None) -> None:
+        self._block = block
+
+    def hold(self, state: HoldState, client: Client | None) -> Hold:
+        self._state = state
+        if self._block is not None:
+            self._block.if_skipped(state.end_skipped_block)
+        return Hold(state, client)
+
+    async def undo(self, _: object) -> None:
+        if self._state is not None:
+            await undo_acquire(self._state)

@@ -6,7 +6,8 @@ from typing import Any, Literal, Self
 
 from redis.commands import CoreCommands
 
-from .._api import seam, transaction
+from .._core.runtime import current_runtime
+from .._features import transaction
 from ._block import Block, WatchedExit, block_around, block_for
 from ._bridge import run
 
@@ -20,24 +21,24 @@ class Transaction(CoreCommands):
 
     _is_async_client: Literal[False]  # only for type checkers, which choose redis-py's overloads by it
 
-    def __init__(self, twin: transaction.Transaction) -> None:
-        self._twin = twin
+    def __init__(self, on_engine: transaction.Transaction) -> None:
+        self._on_engine = on_engine
 
     @property
     def results(self) -> list[Any]:
         """The commands' replies, once the block has ended."""
-        return self._twin.results
+        return self._on_engine.results
 
     def execute_command(self, *args: Any, **options: Any) -> Any:
         """Buffer any command. Raises ValueError for one that would change the connection, and for EVALSHA."""
-        return self._twin.execute_command(*args, **options)
+        return self._on_engine.execute_command(*args, **options)
 
     def get_encoder(self) -> Any:
         """The encoder of the lock's client."""
-        return self._twin.get_encoder()
+        return self._on_engine.get_encoder()
 
     def __enter__(self) -> Self:
-        run(self._enter, block_for(self, sys._getframe(1)), undo=lambda _: seam.discard(self._twin))
+        run(self._enter, block_for(self, sys._getframe(1)), undo=lambda _: self._discard())
         return self
 
     @WatchedExit
@@ -47,10 +48,13 @@ class Transaction(CoreCommands):
         run(self._exit, block_around(self), error)
 
     async def _enter(self, block: Block) -> None:
-        await self._twin.__aenter__()
-        block.if_skipped(lambda: seam.discard(self._twin))
+        await self._on_engine.__aenter__()
+        block.if_skipped(lambda: current_runtime().background.spawn(self._discard(), "call"))
+
+    async def _discard(self) -> None:
+        await self._on_engine.__aexit__(None, GeneratorExit(), None)
 
     async def _exit(self, block: Block | None, error: BaseException | None) -> None:
         if block is not None:
             block.disarm()
-        await self._twin.__aexit__(None, error, None)
+        await self._on_engine.__aexit__(None, error, None)

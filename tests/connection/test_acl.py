@@ -119,7 +119,7 @@ async def test_a_waiter_that_loses_its_channels_still_enters(server, client, use
 
 
 async def test_a_holder_that_may_not_publish_delays_a_listener_by_one_look(server, client, user, monkeypatch):
-    monkeypatch.setattr("aiolock._core.line.LOOK_EVERY", 0.5)
+    monkeypatch.setattr("aiolock._core.waiters.LOOK_EVERY", 0.5)
     async with AsyncRedisLock(user(*KEYS, "+@all"), NAME, lease=LONG):
         waiter = asyncio.create_task(use(AsyncRedisLock(client, NAME)))
         await until_listening(server.admin, NAME)

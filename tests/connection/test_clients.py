@@ -172,10 +172,10 @@ def test_threads_with_their_own_loops_exclude_each_other(server, share_the_objec
 
 FORK = """
 import asyncio, os, sys, traceback, redis.asyncio
-import aiolock._core.line
+import aiolock._core.waiters
 from aiolock import AsyncRedisLock
 
-aiolock._core.line.LOOK_EVERY = aiolock._core.line.POLL_EVERY = 3600
+aiolock._core.waiters.LOOK_EVERY = aiolock._core.waiters.POLL_EVERY = 3600
 lock = AsyncRedisLock(redis.asyncio.from_url(sys.argv[1]), "job", lease=600)
 
 async def child(inherited):

@@ -127,7 +127,7 @@ async def test_a_wait_that_ends_after_an_outage_is_busy(server, proxy, client, f
 @on_both_clocks
 async def test_waiters_without_limit_ride_out_a_long_stall(server, client, rival, monkeypatch):
     hold = await held(client)
-    monkeypatch.setattr("aiolock._core.line.LOOK_EVERY", 0.1)
+    monkeypatch.setattr("aiolock._core.waiters.LOOK_EVERY", 0.1)
     waiters = asyncio.gather(*(use(AsyncRedisLock(rival, "job")) for _ in range(3)))
     await until_listening(server.admin, "job", 3)
     with server.paused():

@@ -109,7 +109,7 @@ async def test_a_writer_that_times_out_lets_in_the_reader_behind_it(client, riva
 
 async def test_a_writer_killed_in_the_queue_does_not_keep_readers_out(server, client, rival, monkeypatch):
     """A dead process delays the queue by 8 s at most, however long the present reader stays."""
-    monkeypatch.setattr("aiolock._core.line.LOOK_EVERY", 0.5)
+    monkeypatch.setattr("aiolock._core.waiters.LOOK_EVERY", 0.5)
     async with rw(client).read:
         async with program(server.url, f"await AsyncRedisReadWriteLock(client, {NAME!r}).write.acquire()"):
             await until_listening(server.admin, NAME)

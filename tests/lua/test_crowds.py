@@ -138,7 +138,7 @@ async def test_a_burst_of_waiters_does_not_starve_a_renewal(process, server, cli
     """Each attempt takes the loop 1 ms, so together they take longer than the lease."""
     await AsyncRedisLock(rival, "busy").acquire()
     async with AsyncRedisLock(client, "bystander", lease=2):
-        monkeypatch.setattr("aiolock._store.session.quoted", lambda text: process.block(0.001) or '""')
+        monkeypatch.setattr("aiolock._store.session._to_json", lambda _: process.block(0.001) or "[]")
         waiters = [asyncio.create_task(use(AsyncRedisLock(client, "busy"))) for _ in range(2400)]
         await asyncio.sleep(4.5)
         assert server.admin.zcard("busy{busy}:aiolock:queue") == 2400

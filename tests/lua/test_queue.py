@@ -122,7 +122,7 @@ async def test_a_try_that_finds_the_key_gone_wakes_the_waiter_instead(server, cl
 
 
 async def test_waiters_keep_their_order_when_redis_forgets_the_queue(server, client, rival, monkeypatch):
-    monkeypatch.setattr("aiolock._core.line.LOOK_EVERY", 0.1)
+    monkeypatch.setattr("aiolock._core.waiters.LOOK_EVERY", 0.1)
     order = []
     async with lock_on(rival):
         waiters = [
@@ -136,7 +136,7 @@ async def test_waiters_keep_their_order_when_redis_forgets_the_queue(server, cli
 
 
 async def test_a_waiter_keeps_the_queue_from_expiring(server, client, rival, monkeypatch):
-    monkeypatch.setattr("aiolock._core.line.LOOK_EVERY", 0.1)
+    monkeypatch.setattr("aiolock._core.waiters.LOOK_EVERY", 0.1)
     async with lock_on(rival):
         waiter = await queue_up(server, use(lock_on(client)))
         assert server.admin.pttl(QUEUE) > 0
@@ -165,7 +165,7 @@ async def test_a_release_between_the_failed_try_and_the_subscription_is_not_miss
     server, client, rival, no_timer, monkeypatch
 ):
     """redis-lock-py 3"""
-    monkeypatch.setattr("aiolock._core.line.POLL_EVERY", 3600)
+    monkeypatch.setattr("aiolock._core.waiters.POLL_EVERY", 3600)
     hold = await lock_on(rival).acquire()
     waiter = asyncio.create_task(use(lock_on(client)))
     while not server.admin.exists(QUEUE):

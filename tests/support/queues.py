@@ -20,7 +20,7 @@ def within(seconds):
 
 def no_polling():
     """With `no_timer`, this leaves a waiter nothing but messages."""
-    return mock.patch("aiolock._core.line.POLL_EVERY", 3600)
+    return mock.patch("aiolock._core.waiters.POLL_EVERY", 3600)
 
 
 def queue_of(admin, name):

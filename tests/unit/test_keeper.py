@@ -20,14 +20,14 @@ MUTEX = {"aiolock.mode": "mutex"}
 
 @pytest.fixture
 def telemetry(monkeypatch):
-    monkeypatch.setattr("aiolock._core.keeper.telemetry", recorder := Mock())
+    monkeypatch.setattr("aiolock._core.grant.telemetry", recorder := Mock())
     recorder.holding = lambda labels, change: None  # tests/features/test_telemetry.py checks that it adds up
     return recorder
 
 
 def change_master():
     """What a Sentinel's announcement does. The simulator has no Sentinel."""
-    for session in current_runtime().sessions:
+    for session in current_runtime().connections.open:
         session.follow_master()
 
 

@@ -4,6 +4,7 @@ import asyncio
 from unittest.mock import Mock, call
 
 import pytest
+from aiolock._core.keeper import WATCH_AFTER, Keeper
 from pytest import approx
 
 from aiolock import LockUnavailableError
@@ -11,7 +12,6 @@ from aiolock._base import clock
 from aiolock._base.modes import MUTEX
 from aiolock._base.options import Options
 from aiolock._core.claim import Granted
-from aiolock._core.keeper import WATCH_AFTER, Keeper
 from aiolock._core.lease import Lease, Loss, Upkeep
 
 from ..verification.simulator import simulated
@@ -36,7 +36,7 @@ def kept(entries=1, **options):
 @pytest.mark.parametrize("end", ["released", "lost"])
 @simulated
 async def test_the_gauge_rises_with_the_grant_and_falls_once(monkeypatch, end):
-    monkeypatch.setattr("aiolock._core.keeper.telemetry", telemetry := Mock())
+    monkeypatch.setattr("aiolock._core.grant.telemetry", telemetry := Mock())
     keeper, claim, _ = kept(group="jobs")
     if end == "lost":
         keeper.lose(Loss.GONE)

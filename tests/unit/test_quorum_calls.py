@@ -5,13 +5,13 @@ from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
+from aiolock._store.quorum import REPEATS, STARVING, QuorumClaim
 
 from aiolock import LockUnavailableError
 from aiolock._base import clock
 from aiolock._base.options import Options
 from aiolock._core.claim import Busy, Granted
 from aiolock._core.cleanup import GRACE
-from aiolock._store.quorum import REPEATS, STARVING, QuorumClaim
 
 from ..verification.simulator import simulated
 from ..verification.simulator.harness.world import replacing_clock

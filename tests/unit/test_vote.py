@@ -7,7 +7,7 @@ import pytest
 
 from aiolock import LockConflictError, LockUnavailableError
 from aiolock._base.errors import unavailable
-from aiolock._store.vote import Tally, Vote, poll
+from aiolock._features.redlock.vote import Tally, Vote, poll
 
 from ..verification.simulator import simulated
 

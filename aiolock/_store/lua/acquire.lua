@@ -1,55 +1,53 @@
 -- Takes the lock, or a place in its queue. Running it again only refreshes what it did.
 -- intent: 'L' or 'P' to queue (see queue.lua), 'T' to try and leave. ticket: 0, or the one from the last reply.
--- Then, if given: max_waiters or '', and '1' if a semaphore of another limit is no conflict.
--- Replies: the fence, negated if the waiter had been skipped;
---          {that, the next waiter} if the next waiter is of the same client;
---          {what the key holds} for a conflict;
---          {what the key holds, ms to the next look, ticket, skipped, a holder, its description, undecided,
---           turned away by max_waiters, whether scripts may publish or -1} if busy.
--- Undecided is 1 if the name may be free in a moment, since whoever is in the way may turn out to be dead or to have
--- left. It is 2 if a vanished holder was at work when it last said, and has been asked again.
-local owner, mode, ttl, intent, ticket, who = ARGV[1], ARGV[2], ARGV[3], ARGV[4], tonumber(ARGV[5]), ARGV[6]
-local most, resizable = tonumber(ARGV[7] or ''), ARGV[8] == '1'
+-- who: the holder's JSON. most: max_waiters, if any. resizable: '1' if a semaphore of another limit is no conflict.
+-- Replies as answers.lua says. A grant may end with the next waiter, if that is of the same client.
+local owner, mode, ttl, intent, ticket, who, most, resizable = unpack(ARGV)
+-- uses: base, channels, fence
+
+-- A short cut for a mutex that nobody holds or waits for. Defining what the rest needs costs a third of the script.
+if not SHARED and ticket == '0' and call('exists', name, queue, vanished) == 0 then
+  local now = microseconds()
+  local fence, last = record_fence(now, now)
+  -- A holder from under 200 ms ago doesn't listen yet, so there is nobody to ask.
+  local free = last and now >= last and now - last < 200000
+    or (publish(held_channel(), '') or 0) == 0 and (last or (publish(queue, '0') or 0) == 0)
+  if free then
+    call('hset', name, owner, '1', HOLDER, describe(fence, now, who))
+    call('pexpire', name, ttl)
+    return {'granted', fence, 0}
+  end
+  -- The next script must not take this for a grant.
+  if last then call('set', last_fence, int(last), 'keepttl') else call('del', last_fence) end
+end
+
+-- uses: KIND, hold_back, roll, queue, answers
+ticket, most, resizable = tonumber(ticket), tonumber(most or ''), resizable == '1'
+local waited = ticket > 0
 local skipped, refused = false, false
 
-local function take()
-  local now = microseconds()
-  local fence = record_fence(now, now)
-  grant(owner, mode, ttl, describe(fence, now, who))
-  return skipped and -fence or fence
-end
-
-local waited_since = tonumber(ARGV[10] or ticket)
-if ARGV[11] == '1' then
-  verdict = {}
-  call('zrem', vanished, 'silent')
-end
-
 if call('exists', name, queue) == 0 then
-  if not verdict then notice_flush(waited_since, waiters_channel()) end
+  notice_flush(ticket, queue)
   if not held_back(true) then
-    skipped = ticket > 0
     tidy_up()
-    local fence = take()
-    note_grant()
-    return fence
+    return take(owner, mode, ttl, who, waited)
   end
   if intent ~= 'T' then publish(queue, '0') end -- those who lost their places come back with their tickets
 end
 
 open()
 local holds = found
-if conflicts(resizable) then return {holds} end
+if conflicts(resizable) then return {'conflict', holds} end
 local description = regrant(owner, tonumber(ttl))
-if description then return tonumber(description:match('^%d+')) end
+if description then return granted_before(description) end
 
 if not reserved(owner) then
   local entry = owner .. ' ' .. mode
   local scores = call('zmscore', queue, entry .. ' L', entry .. ' P')
   local score = tonumber(scores[1] or scores[2] or 0)
-  skipped = score < 0 or (score == 0 and ticket > 0)
+  skipped = score < 0 or (score == 0 and waited)
   ticket = score ~= 0 and math.abs(score) or ticket
-  if skipped and score == 0 and not verdict then notice_flush(waited_since, queue) end
+  if skipped and score == 0 and not verdict then notice_flush(ticket, queue) end
   if ticket > 0 then
     dequeue(owner, mode) -- even if it isn't there: after one write, a full server lets a script go on
   else
@@ -63,7 +61,7 @@ if not reserved(owner) then
   local other_kind = advance(owner) or (conflicts(resizable) and found) -- a turn may have made the key
   if other_kind and holds == 'nothing' then
     dequeue(owner, mode)
-    return {other_kind}
+    return {'conflict', other_kind}
   end
   -- Only those who stay keep the queue alive, so that the dead of another kind can't block the name for ever.
   if intent ~= 'T' then call('pexpire', queue, QUEUE_MS) end
@@ -72,32 +70,19 @@ end
 if reserved(owner) then
   dequeue(owner, mode)
   mark(client_of(owner), '1')
-  local fence = take()
+  local reply = take(owner, mode, ttl, who, skipped)
   advance(owner, 1) -- opening the key may have freed an expired permit
   announce()
   tidy_up()
   local _, _, successor, client = head_of_queue()
-  return client == client_of(owner) and {fence, successor} or fence
+  if client == client_of(owner) then reply[4] = successor end
+  return reply
 end
 
-local holder = false
-description = false
 if intent == 'T' then
   dequeue(owner, mode)
   advance(owner)
-  if ARGV[5] ~= '0' then announce() end -- it may have been the one that was told
+  if waited then announce() end -- it may have been the one that was told
   tidy_up()
-  holder, description = any_holder()
 end
-local soon = look_in()
-local undecided = 0
-if verdict and verdict[1] then
-  holder, undecided = holder or verdict[2] or false, verdict[2] and 2 or 1
-elseif awaits_evicted(soon) then
-  soon, undecided = intent == 'T' and math.min(soon, POLL_MS) or soon, 1
-elseif intent == 'T' and not holder and holds ~= 'string' and soon >= 0 and soon <= RETURN_MS then
-  undecided = 1
-end
-local publishes = -1 -- a waiter asks again as soon as it listens, and then learns whether that is of any use
-if waited_since > 0 then publishes = tonumber(redis.pcall(PUBLISH, waiters_channel() .. ':nobody', '')) and 1 or 0 end
-return {holds, soon, ticket, skipped and 1 or 0, holder, description, undecided, refused and 1 or 0, publishes}
+return busy(holds, ticket, intent == 'T', waited and queue, skipped, refused)

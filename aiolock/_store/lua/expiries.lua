@@ -1,10 +1,12 @@
 -- When each entry of shared.lua expires. A few are read from the hash. Many have an index, a sorted set by expiry.
 -- The index counts only while the hash has the field INDEXED, whose value format 1 takes for an expired
 -- reservation: so any script that doesn't keep the index up to date deletes that field.
-local index, INDEXED = KEYS[#KEYS - 2], 'aiolock:indexed'
+-- uses: base
+-- gives: FEW, indexed, scanned, taken, used, weight_of, load_expiries, note_expiry, extreme, expire_at
+local INDEXED = 'aiolock:indexed'
 local FEW, EXPIRED_A_PASS = 24, 500
 local indexed, scanned, taken = false, {}, 0
-local weighted, used = ARGV[2]:find('^weighted'), 0 -- `used`: the permits of the `taken` entries; INDEXED ends with it
+local weighted, used = mode:find('^weighted'), 0 -- `used`: the permits of the `taken` entries; INDEXED ends with it
 
 -- The mode of a weighted hold is 'weighted:<limit>:<permits>'.
 local function weight_of(mode) return tonumber(mode:match(':%d+:(%d+)')) or 1 end
@@ -25,7 +27,7 @@ local function scan_hash(now)
       call('hdel', name, fields[i])
     elseif expiry then
       scanned[fields[i]], taken, used = expiry, taken + 1, used + weight_of(mode)
-      ours = ours and is_format_2(fields[i])
+      ours = ours and fields[i]:sub(15, 15) == '8' -- the version digit of its uuid
     end
   end
   if taken <= FEW or not ours then return end -- format 1 would renew its entries behind the index's back

@@ -1,4 +1,6 @@
 -- Decides whether a grant must wait for a vanished holder, as vanished.lua describes.
+-- uses: base, channels, vanished
+-- gives: verdict, notice_flush, held_back, note_grant, awaits_evicted
 local verdict -- a script asks only once: {ms until the next look, the holder that has answered}
 local has_notes = false
 local passed_over = false -- it has let a grant pass listeners that are silent
@@ -7,7 +9,7 @@ local passed_over = false -- it has let a grant pass listeners that are silent
 local function notice_flush(ticket, waiters)
   local flushed = noted('flushed')
   if not flushed then
-    if call('exists', name, queue, KEYS[3], vanished) > 0 then return end
+    if call('exists', name, queue, last_fence, vanished) > 0 then return end
     if (listeners(waiters, '0') or 0) == 0 and ticket == 0 then return end
     flushed = microseconds()
     note('flushed', flushed)
@@ -42,7 +44,7 @@ local function judge(unaccounted)
   if left <= 0 then return unaccounted and ask_listeners() or nil end
   if unaccounted then
     call('zrem', vanished, 'asked')
-    redis.pcall(PUBLISH, held_channel(), '') -- has its holders check that they are still at work
+    publish(held_channel(), '') -- has its holders check that they are still at work
   end
   return math.ceil(math.min(left, POLL_MS)), last[1] ~= 'young' and last[1] or nil
 end

@@ -1,5 +1,6 @@
 -- Reads a name. Replies {what the key holds, its TTL, waiters, the server's time in ms, a lock's fields,
 -- the longest wait in microseconds or -1, the vanished holders with their deadlines, 1 if others may yet answer}.
+-- uses: base, survey, vanished
 local holds, ttl = survey()
 local is_hash_lock = holds ~= 'nothing' and holds ~= 'string' and holds:sub(1, 2) ~= 'a '
 local fields = is_hash_lock and call('hgetall', name) or {}

@@ -1,7 +1,8 @@
--- Records that a holder whose hold has vanished is at work for up to ARGV[2] ms more. See vanished.lua.
--- ARGV[1], ARGV[3]: its owner and its fence. Replies {'recorded', 'evicted' or 'released', for how many ms it is
--- waited for}.
-local owner, ms, fence = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
+-- Records that a holder whose hold has vanished is at work for up to `ms` more. See vanished.lua.
+-- Replies {'recorded', 'evicted' or 'released', for how many ms it is waited for}.
+local owner, ms, fence = unpack(ARGV)
+-- uses: base, vanished
+ms, fence = tonumber(ms), tonumber(fence)
 
 local mark = tonumber(call('zscore', vanished, owner) or '')
 if mark == RELEASED then return {'released', 0} end

@@ -1,4 +1,7 @@
--- How a mutex is stored: the functions that queue.lua, acquire.lua and release.lua ask of a kind.
+-- How a mutex is stored. shared.lua gives the same, and `uses: KIND` means whichever of the two the script is for.
+-- uses: base, survey
+-- gives: found, open, conflicts, same_kind, has_room, fits, is_full, reserved, next_expiry, any_holder
+-- gives: reserve, grant, regrant, remove, evict, about, ttl_left
 local found, ttl_left, about, turn = 'nothing', -2, false, false
 
 local function open()
@@ -38,17 +41,6 @@ local function regrant(owner, ttl)
   if not about or (call('hget', name, owner) or '0') == '0' then return end
   call('pexpire', name, int(math.max(ttl, ttl_left)))
   return about
-end
-
-local function description_of(owner) return about and (call('hget', name, owner) or '0') ~= '0' and about end
-local function redescribe(_, description) call('hset', name, HOLDER, description) end
-local function expiry_of() return math.floor(microseconds() / 1000) + call('pttl', name) end
-
-local function transfer(_, to, expiry, description)
-  call('del', name)
-  call('hset', name, to, '1', HOLDER, description)
-  call('pexpire', name, int(expiry - math.floor(microseconds() / 1000)))
-  ttl_left = math.max(0, call('pttl', name))
 end
 
 -- One holder and its description, either false if unknown.

@@ -1,8 +1,9 @@
 -- The queue: a sorted set of '<owner> <mode> <L or P>' by ticket. L: its client listens. P: it polls, or is still
 -- subscribing. A negative ticket: it has been offered its turn.
+-- uses: base, channels, redisson, KIND, hold_back, roll
+-- gives: pause, released, client_of, dequeue, head_of_queue, advance, is_crowded, look_in, announce, tidy_up, RETURN_MS
 local LOOK_MS = 5000
 local RETURN_MS = 400 -- for a client whose subscription has dropped: it may be dead, or only reconnecting
-local YIELD_MS = 100 -- how long the name stays free for Redisson's waiters
 local SWEEP = 200 -- the most waiters that one pass removes
 local OFFERS = 100 -- the most turns that it offers; each that is claimed leads to one more
 local pause -- after advance(): the ms until the queue can move on, if no message will say so
@@ -20,9 +21,8 @@ local function announce_expiry(ms)
   local first = client_of(waiters[1])
   for rank, entry in ipairs(waiters) do
     if rank == 1 or client_of(entry) ~= first then
-      -- Format 1 would leave without passing the word on. And should both freeze, the others' next look must be soon.
-      local enough = is_format_2(entry) and ms >= 1100
-      if not enough or reach(queue .. ':' .. client_of(entry), int(ms + 1)) == 0 then
+      -- Should both freeze, the others' next look must be soon.
+      if ms < 1100 or reach(queue .. ':' .. client_of(entry), int(ms + 1)) == 0 then
         return publish(queue, int(ms + 1))
       end
       if rank > 1 then return end
@@ -44,11 +44,7 @@ end
 local function missed_turn(entry, client, caller)
   call('zrem', queue, entry)
   if client == client_of(caller) then return publish(queue .. ':' .. client, 'all') end
-  if not gone[client] and not answers_rolls(client) then -- nothing would tell the next script that it is gone
-    for _, other in ipairs(call('zrange', queue, 0, -1)) do
-      if other:sub(1, #client) == client then call('zrem', queue, other) end
-    end
-  elseif not gone[client] then
+  if not gone[client] then
     if not called or answer_of(client) == '1' then call_roll() end
     mark(client, '0')
   end
@@ -58,12 +54,11 @@ end
 -- Sends `message` to a client that is there. Of any other, returns the ms that it has left to show itself, and
 -- whether that is because nobody heard.
 local function hail(client, message, listens)
-  local answer = answers_rolls(client) and answer_of(client)
+  local answer = answer_of(client)
   if gone[client] or answer == '0' then return 0 end
-  local silent = called and answers_rolls(client) and not answer
-  local unheard = (listens and reach or publish)(queue .. ':' .. client, silent and '' or message) == 0
+  local silent = called and not answer
+  local unheard = (listens and reach or publish)(queue .. ':' .. client, silent and '' or message) == 0 and listens
   if not (silent or unheard) then return end
-  if not answers_rolls(client) then return 0 end
   if not silent then call_roll() end
   return math.max(0, math.ceil((called - microseconds()) / 1000) + (unheard and RETURN_MS or TURN_MS)), unheard
 end
@@ -91,13 +86,8 @@ end
 local function advance(caller, offers)
   pause = nil
   if not has_room() then return end
-  pause = held_back(found == 'nothing' and not released)
+  pause = held_back(found == 'nothing' and not released) or left_to_redisson(yielded)
   if pause then return end
-  local yielding = yielded and math.ceil((yielded - microseconds()) / 1000) + YIELD_MS or 0
-  if yielding > 0 and yielding <= YIELD_MS then
-    pause = yielding
-    return
-  end
   for _ = 1, SWEEP do -- from the earliest turn that was offered, to the first that still stands
     local entry = call('zrange', queue, '0', '-inf', 'byscore', 'rev', 'limit', '0', '1')[1]
     if not entry or reserved(entry:match('^%S+')) then break end

@@ -1,13 +1,12 @@
--- The roll call, which finds out at one time every waiting client that has frozen or gone. KEYS: its hash is last but one.
+-- The roll call, which finds out at one time every waiting client that has frozen or gone.
 -- `called` is when, in microseconds. A client is 1 once it has tried since then, and 0 if it has missed a turn.
-local roll = KEYS[#KEYS - 1]
--- `asked` and `yielded` are when Redisson was last listened for, and left the name (see release.lua).
+-- The same hash keeps `asked` and `yielded` for redisson.lua.
+-- uses: base, channels
+-- gives: called, asked, yielded, answer_of, mark, end_roll, call_roll
 local times = call('hmget', roll, 'called', 'asked', 'yielded')
 local called, asked, yielded = tonumber(times[1]), tonumber(times[2]), tonumber(times[3])
 
 if called and called > microseconds() then called = nil end -- the clock has stepped back
-
-local answers_rolls = is_format_2 -- the silence of any other client means nothing
 
 local function answer_of(client) return called and call('hget', roll, client) end
 

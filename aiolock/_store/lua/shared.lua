@@ -1,12 +1,17 @@
 -- How a read-write lock or a semaphore is stored: the same functions as mutex.lua.
 -- Beside KIND, each field is an owner, with the value '<expiry in ms> <mode> <count> <description>'.
 -- Count 0 is a reservation. Each entry has its own expiry, and the key lasts as long as the latest.
+-- The script's own `mode` says which kind it expects.
+-- uses: base, redisson, survey, expiries
+-- gives: found, open, conflicts, same_kind, has_room, fits, is_full, reserved, next_expiry, any_holder
+-- gives: reserve, grant, regrant, remove, evict, entry_of, store, fit_key_to_entries
+
 local function kind_of(mode)
   return (mode == 'read' or mode == 'write') and 'read-write' or mode:match('^[^:]+:?%d*')
 end
 local function family_of(mode) return kind_of(mode):match('^[^:]+') end -- semaphores of any limit are one
 local function limit_of(mode) return tonumber(mode:match('%d+')) or math.huge end
-local kind, family = kind_of(ARGV[2]), family_of(ARGV[2])
+local kind, family = kind_of(mode), family_of(mode)
 local ours = false -- the key is of that family
 local found, ttl_left, now, writing = 'nothing', -2, 0, false
 
@@ -53,9 +58,8 @@ end
 
 local function store(owner, mode, expiry, count, about)
   local entry = string.format('%.0f %s %s ', expiry, mode, count) .. about
-  -- Redisson's read-write lock takes a hash without a field `mode` as free. Format 1 skips a value that starts so.
   found, ours = ours and found or kind_of(mode), true -- never changed: format 1 would no longer find its holds
-  call('hset', name, KIND, found, 'mode', '- - 0 aiolock', owner, entry)
+  call('hset', name, KIND, found, 'mode', REDISSON_MODE, owner, entry)
   note_expiry(owner, mode, expiry)
   writing = mode == 'write' or owner == NOBODY
 end
@@ -86,26 +90,6 @@ local function any_holder()
     if entry and entry.count ~= '0' then return owner, entry.about end
   end
   return false, false
-end
-
-local function description_of(owner)
-  local entry = entry_of(owner)
-  return entry and entry.count ~= '0' and entry.about
-end
-
-local function redescribe(owner, description)
-  local entry = entry_of(owner)
-  store(owner, entry.mode, entry.expiry, entry.count, description)
-end
-
-local function expiry_of(owner) return entry_of(owner).expiry end
-
-local function transfer(from, to, expiry, description)
-  local mode = entry_of(from).mode
-  call('hdel', name, from)
-  note_expiry(from, mode, nil)
-  store(to, mode, expiry, '1', description)
-  fit_key_to_entries()
 end
 
 local function remove(owner)

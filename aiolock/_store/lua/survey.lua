@@ -1,5 +1,7 @@
 -- What the key holds: 'nothing', 'string', 'redisson', one of our kinds, or words that start with 'a '.
 -- Then its TTL, and for a mutex the holder's description and the owner that it is reserved for.
+-- uses: base, redisson
+-- gives: survey
 local function survey()
   local ttl = call('pttl', name)
   if ttl == -2 then return 'nothing', ttl end
@@ -10,11 +12,5 @@ local function survey()
   local ours = call('hmget', name, HOLDER, TURN, KIND)
   if ours[3] then return ours[3], ttl end
   if ours[1] or ours[2] then return 'mutex', ttl, ours[1], ours[2] end
-  if call('hlen', name) == 1 then
-    local field = call('hgetall', name)
-    if #field[1] > 33 and field[1]:find('^[%x%-]+:%-?%d+$') and field[2]:find('^%d+$') then
-      return 'redisson', ttl
-    end
-  end
-  return 'a hash with fields that are no lock\'s', ttl
+  return is_redisson_lock() and 'redisson' or 'a hash with fields that are no lock\'s', ttl
 end

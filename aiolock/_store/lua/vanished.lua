@@ -5,7 +5,7 @@
 -- then waited for until its release or its deadline. Listeners that stay silent are counted, and not waited for again.
 -- A hold that is too young to listen is inferred from its waiters, and given the time to come of age.
 --
--- All of this is one sorted set, the last of KEYS. Times are in microseconds.
+-- All of this is one sorted set. Times are in microseconds.
 --   <owner>      its deadline; or EVICTED or RELEASED, if somebody else has ended its hold
 --   young        until when we wait for holds that don't listen yet
 -- The other members are notes, whose numbers are negated so that they sort below every deadline:
@@ -15,6 +15,8 @@
 --   flushed      when every key was found missing
 --   evicted      when a hold was last force-released
 --   dismissed    when all vanished holders were force-released
+-- uses: base
+-- gives: record, note, noted, ANSWER_MS, POLL_MS, WAKE_MS, YOUTH_MS, BRIEF_MS, MINUTE_MS, EVICTED, RELEASED
 local ANSWER_MS, POLL_MS = 750, 50
 local WAKE_MS, YOUTH_MS = 50, 350 -- for waiters to show themselves; for a hold to begin listening
 local BRIEF_MS, MINUTE_MS = 5000, 60000

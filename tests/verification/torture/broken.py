@@ -6,9 +6,9 @@ import multiprocessing
 import socket
 
 import aiolock
-from aiolock._core import line
-from aiolock._core.entry import Entry
-from aiolock._core.keeper import Keeper
+from aiolock._core import waiters
+from aiolock._core.grant import Grant
+from aiolock._core.hold import HoldState
 from aiolock._core.lease import Lease
 from aiolock._net.sentinel import SentinelMaster
 from aiolock._store.claim import ServerClaim
@@ -18,7 +18,7 @@ def trusts_its_hold_past_the_lease():
     """Redis is asked for a tenth of the time that the hold claims, and never for more."""
     attempt = ServerClaim.attempt
     ServerClaim.attempt = lambda claim, ttl, *rest: attempt(claim, ttl / 10, *rest)
-    Keeper.tend = lambda *_: None
+    Grant.visit = lambda *_: None
 
 
 def overstates_its_deadline():
@@ -53,7 +53,7 @@ def some_miss_the_failover():
 
 
 def never_unsubscribes():
-    line.Line.close = lambda _: None
+    waiters.LocalWaiters.close = lambda _: None
 
 
 def swallows_cancellation():
@@ -76,14 +76,14 @@ def leaks_a_socket():
 
 
 def _after_first_release(action):
-    leave, actions = Entry.close_scope, [action]
+    leave, actions = HoldState.exit_block, [action]
 
     async def leave_and_act(*arguments):
         await leave(*arguments)
         if actions:
             actions.pop()()
 
-    Entry.close_scope = leave_and_act
+    HoldState.exit_block = leave_and_act
 
 
 DEFECTS = {

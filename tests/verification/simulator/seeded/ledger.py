@@ -166,7 +166,9 @@ class Ledger:
             self.tickets[words[at - 3].decode()] = int(words[at + 1])
         for name in self._names_on(server) if link else ():
             if link.process is self._stage.operator and server.engine.written and name.encode() in words:
-                self.forced[name, words[-3].decode() if words[-1] == b"force" else None] = self._stage.world.now
+                self.forced[name, words[-2].decode() if len(words) > 3 + int(words[2]) else None] = (
+                    self._stage.world.now
+                )
             before, after = self.views[server, name], _read(server, name)
             if after == before:
                 continue

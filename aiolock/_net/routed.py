@@ -1,0 +1,43 @@
+"""What a router and its lanes know of a request."""
+
+from abc import ABC, abstractmethod
+
+from .connection import PATIENCE, Connection, Urgency
+
+LONGEST_PAUSE = 0.25  # between tries that somebody waits for
+
+
+class Routed(ABC):
+    """Defaults live on the class, since most requests never change them."""
+
+    key: bytes
+    submitted: float
+    reply_by: float
+    sent = 0.0  # the time just before its latest copy was written
+    acquires = False  # it may take a name that looks free, so a server that has just started must wait
+    replicated = False  # some of its replies count only once replicas have what it wrote
+    replicas: int | None = 0  # how many; None: the healthy ones
+    insist_until = 0.0  # until then it goes on trying after its caller has left
+    urgency = Urgency.BEHIND
+    patience = PATIENCE
+
+    @abstractmethod
+    def wanted(self) -> bool: ...
+
+    @abstractmethod
+    def awaited(self) -> bool: ...
+
+    @abstractmethod
+    def start(self, connection: Connection) -> None: ...
+
+    @abstractmethod
+    def refused(self, connection: Connection, error: Exception) -> None: ...
+
+    @abstractmethod
+    def fail(self, connection: Connection, error: Exception) -> None: ...
+
+    @abstractmethod
+    def abort(self, cause: Exception) -> None: ...
+
+    @abstractmethod
+    def time_out(self) -> None: ...
