@@ -59,7 +59,7 @@ def guarded_names(client: type, pool: type, connection: object, sync: bool) -> f
 
 
 def _below(client: Any, sync: bool) -> str | None:
-    """The first override in what the client connects through. A synchronous connection's class is the mirror's care."""
+    """The first override in what the client connects through. SyncSettings checks a synchronous connection's class."""
     if is_cluster(client):
         if sync:
             return _override_of(getattr(client.nodes_manager, "connection_pool_class", None), _POOL)

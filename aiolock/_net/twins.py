@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any
 
 from .libraries import Client, Library, SyncClient, is_cluster, is_sentinel_pool, library_of
-from .mirror import ClusterMirror, Mirror, refusal
 from .selection import check_sync_selection
 from .settings import Settings, defaults_of, pool_of
+from .sync_settings import SyncClusterSettings, SyncSettings, refusal
 
 # A twin is kept on its original. In a table of ours, a provider or a callback that refers to its client would keep
 # that alive for good. And setdefault() needs no lock, which a fork could leave taken.
@@ -34,7 +34,7 @@ def twin_of(client: SyncClient) -> Any:
 def original_nodes(client: Client) -> list[Any]:
     """The nodes that a Cluster twin's original knows by now."""
     settings = pool_of(client).connection_kwargs
-    manager = settings.source() if isinstance(settings, Mirror) else None
+    manager = settings.source() if isinstance(settings, SyncSettings) else None
     return [] if manager is None else list(manager.nodes_cache.values())
 
 
@@ -42,7 +42,7 @@ def original_nodes(client: Client) -> list[Any]:
 async def for_commands(client: Client) -> AsyncIterator[Any]:
     """`client` itself or, since nobody closes a twin, a copy of it that is closed afterwards."""
     pool, library = pool_of(client), library_of(client)
-    if not isinstance(pool.connection_kwargs, Mirror):
+    if not isinstance(pool.connection_kwargs, SyncSettings):
         yield client
         return
     async with contextlib.AsyncExitStack() as stack:
@@ -77,7 +77,7 @@ def _kept(original: Any, make: Callable[[Any], Any]) -> Any:
 
 
 def _pool_twin(pool: Any) -> Any:
-    library, settings = library_of(pool), Mirror(pool, pool.connection_class)
+    library, settings = library_of(pool), SyncSettings(pool, pool.connection_class)
     if is_sentinel_pool(pool):
         manager = _kept(pool.sentinel_manager, _manager_twin)
         twin = library.asyncio.SentinelConnectionPool(pool.service_name, manager, is_master=pool.is_master)
@@ -103,7 +103,7 @@ def _cluster_twin(client: Any) -> Any:
     library, manager = library_of(client), client.nodes_manager
     if client.user_on_connect_func is not None:
         raise refusal(library.connect_hook)
-    twin = _cluster(library, list(manager.startup_nodes.values()), manager.address_remap, ClusterMirror(manager))
+    twin = _cluster(library, list(manager.startup_nodes.values()), manager.address_remap, SyncClusterSettings(manager))
     twin.response_callbacks = _ClusterCallbacks(twin.response_callbacks, client.cluster_response_callbacks)
     return twin
 

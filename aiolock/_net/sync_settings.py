@@ -31,7 +31,7 @@ class _State(NamedTuple):
     carried: Settings
 
 
-class Mirror(Mapping[str, Any]):
+class SyncSettings(Mapping[str, Any]):
     """Follows the `connection_kwargs` of `source` for as long as that lives, and doesn't keep it alive."""
 
     def __init__(self, source: Any, sync_class: Any) -> None:
@@ -107,7 +107,7 @@ class Mirror(Mapping[str, Any]):
         return settings
 
 
-class ClusterMirror(Mirror):
+class SyncClusterSettings(SyncSettings):
     """The same for a Cluster's node manager, whose settings also choose the connection class."""
 
     def __init__(self, source: Any) -> None:
