@@ -72,6 +72,7 @@ class Ledger:
         self.tampered = defaultdict(lambda: -inf)  # when each server last lost data
         self.short_until = defaultdict(lambda: -inf)  # until when each server's clients may be leaving a replica out
         self.restarts = []  # the true time of each loss of data, and the server's own in microseconds
+        self.steps = defaultdict(list)  # by server: when its clock was put forward, and by how much
         self.stale_starts = []  # the true time of each restart from a stale copy
         self.moves = []  # the old and the new owner, of each adoption and each undoing of one
         self.move = None  # of the latest command

@@ -44,6 +44,7 @@ def step_clock(faults, node):
         faults.note(f"the clock of {server.name} is put forward by {seconds:.3f}")
         with faults.stage.ledger.tampering(server, Cause.CLOCK):
             server.clock.step(seconds)
+        faults.stage.ledger.steps[server].append((faults.stage.world.now, seconds))
     faults.challenge_soon()
 
 

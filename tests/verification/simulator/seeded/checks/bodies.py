@@ -54,6 +54,12 @@ def _outlasts_a_force_release(job, theft):
     return theft.cause is Cause.FORCE and job.stage.world.now > theft.when + PATIENCE * 0.99
 
 
+def _outlasts_a_force_release_by_a_stepped_clock(job, theft):
+    """The server counts that moment, so a step forward within it takes as much off."""
+    stepped = sum(seconds for when, seconds in job.stage.ledger.steps[theft.server] if when >= theft.when)
+    return theft.cause is Cause.FORCE and job.stage.world.now + stepped > theft.when + PATIENCE * 0.99
+
+
 def _no_longer_waited_for(job, theft):
     """A force release ends the wait for a holder whose key had vanished."""
     forced = job.stage.ledger.forced
@@ -89,6 +95,7 @@ def _failed_over_while_a_replica_was_left_out(job, theft):
 
 WINDOWS = [
     _outlasts_a_force_release,
+    _outlasts_a_force_release_by_a_stepped_clock,
     _no_longer_waited_for,
     _met_a_rival_while_young,
     _stood_still,
