@@ -5,18 +5,19 @@ from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
-from aiolock._store.quorum import REPEATS, STARVING, QuorumClaim
 
 from aiolock import LockUnavailableError
 from aiolock._base import clock
 from aiolock._base.options import Options
-from aiolock._core.claim import Busy, Granted
-from aiolock._core.cleanup import GRACE
+from aiolock._core.acquisition import LEAST_REPLY_TIME
+from aiolock._core.claim import GONE, Busy, Confirmed, Granted
+from aiolock._core.cleanup import REPLY_TIME
+from aiolock._features.redlock.claim import REPEATS, STARVING, RedlockClaim
 
 from ..verification.simulator import simulated
 from ..verification.simulator.harness.world import replacing_clock
 
-DOWN, GRANT = LockUnavailableError(), Granted(7, 0.0)
+DOWN, GRANT, HELD = LockUnavailableError(), Granted(7, 0.0), Confirmed(1.0)
 
 
 def answered(answer):
@@ -32,30 +33,34 @@ class Bench:
     """A claim on three servers. It records what the first is asked."""
 
     def __init__(self, monkeypatch):
-        monkeypatch.setattr("aiolock._store.quorum.ServerClaim", self._member)
-        self.sessions = tuple(Mock(server_id=f"server{number}") for number in range(3))
+        def method(name, answer):
+            def record(member, *arguments):
+                if member.number == 0:
+                    self.asked[name] = arguments
+                return answered(answer(member.number))
+
+            return record
+
+        class Member:
+            behind_a_string, keys = False, Mock()
+            ask = method("ask", lambda number: self.answers[number])
+            write_fence = method("write_fence", lambda _: self.fence_written)
+            withdraw = method("withdraw", lambda _: HELD)
+            undo_vote = method("undo_vote", lambda _: HELD)
+            drop_priority = method("drop_priority", lambda _: HELD)
+
+            def __init__(member, session, *_):
+                member.session, member.number = session, self.sessions.index(session)
+
+        monkeypatch.setattr("aiolock._features.redlock.claim.Member", Member)
+        self.sessions = Mock(), Mock(), Mock()
         self.sessions[0].runtime.loop = asyncio.get_running_loop()
-        self.claim = QuorumClaim(self.sessions, "job", Options(), "who")
-        self.adoption, self.asked = 1.0, {}
+        self.claim = RedlockClaim(self.sessions, "job", Options(), b"who")
+        self.fence_written, self.asked = HELD, {}
 
     async def attempt(self, *answers, last=False, within=1):
         self.answers, self.asked = answers, {}
         return await self.claim.attempt(30, last, clock.now() + within)
-
-    def _member(self, session, *_):
-        number = self.sessions.index(session)
-
-        def method(name, answer):
-            def record(*arguments, **keywords):
-                if number == 0:
-                    self.asked[name] = (*arguments, *keywords.values())
-                return answered(answer)
-
-            return record
-
-        answers = {"attempt": self.answers[number], "adopt_fence": self.adoption, "withdraw": 1.0, "drop_dibs": 1.0}
-        methods = {name: method(name, answer) for name, answer in answers.items()}
-        return SimpleNamespace(session=session, behind_a_string=False, **methods)
 
     async def starve(self):
         await self.attempt(*[busy("a")] * 3)
@@ -68,10 +73,10 @@ def soon(seconds):
 
 
 @simulated
-async def test_it_has_a_key_and_an_owner_to_join_a_line_with_before_its_first_attempt(monkeypatch):
+async def test_it_has_a_key_and_an_owner_to_wait_with_before_its_first_attempt(monkeypatch):
     bench = Bench(monkeypatch)
     assert bench.claim.key == (bench.sessions, "job")
-    assert bench.claim.owner is bench.sessions[0].new_owner.return_value
+    assert bench.claim.owner_id is bench.sessions[0].new_owner_id.return_value
 
 
 @simulated
@@ -99,33 +104,33 @@ async def test_servers_that_name_no_holder_count_as_one(monkeypatch):
 
 
 @simulated
-async def test_dibs_are_asked_for_from_the_moment_that_it_starves(monkeypatch):
+async def test_priority_is_asked_for_from_the_moment_that_it_starves(monkeypatch):
     bench = Bench(monkeypatch)
     started = clock.now()
-    for age, dibs in (0, (0, 0)), (STARVING - 0.001, (0, 5)), (STARVING, (5, 5)):
+    for age, ticket, standing in (0, 0, b"new"), (STARVING - 0.001, 5, b"new"), (STARVING, 5, b"starving"):
         with replacing_clock(now=lambda age=age: started + age):
             await bench.attempt(*[busy("a")] * 3)
-        assert bench.asked["attempt"] == (30, True, started + age + 1, dibs)
-        assert "drop_dibs" not in bench.asked
+        assert bench.asked["ask"] == (30, started + age + 1, ticket, standing)
+        assert "drop_priority" not in bench.asked
 
 
 @simulated
-async def test_a_claim_that_was_never_refused_has_no_dibs_to_drop(monkeypatch):
+async def test_a_claim_that_was_never_refused_has_no_priority_to_drop(monkeypatch):
     bench = Bench(monkeypatch)
     await asyncio.sleep(1)
     assert await bench.attempt(GRANT, GRANT, GRANT) == Granted(7, soon(0))
-    assert bench.asked == {"attempt": (30, True, soon(1), (0, 0)), "adopt_fence": (7, soon(1))}
+    assert bench.asked == {"ask": (30, soon(1), 0, b"new"), "write_fence": (7, soon(1))}
 
 
 @pytest.mark.parametrize(
     ("answer", "last"), [(GRANT, False), (busy("a"), True), (DOWN, False)], ids=["granted", "last try", "outage"]
 )
 @simulated
-async def test_dibs_are_dropped_when_they_are_of_no_more_use(monkeypatch, answer, last):
+async def test_priority_is_dropped_when_it_is_of_no_more_use(monkeypatch, answer, last):
     bench = Bench(monkeypatch)
     await bench.starve()
     await bench.attempt(answer, answer, answer, last=last)
-    assert bench.asked["drop_dibs"] == (5, soon(GRACE))
+    assert bench.asked["drop_priority"] == (5, soon(REPLY_TIME))
 
 
 @simulated
@@ -133,18 +138,18 @@ async def test_after_an_outage_it_must_starve_again(monkeypatch):
     bench = Bench(monkeypatch)
     await bench.starve()
     await bench.attempt(DOWN, DOWN, DOWN)
-    for pause, dibs in (STARVING - 0.01, 0), (0.02, 5):
+    for pause, standing in (STARVING - 0.01, b"new"), (0.02, b"starving"):
         await asyncio.sleep(pause)
         await bench.attempt(*[busy("a")] * 3)
-        assert bench.asked["attempt"][-1] == (dibs, 5)
+        assert bench.asked["ask"][-2:] == (5, standing)
 
 
 @simulated
-async def test_a_withdrawal_waits_for_its_dibs_to_be_dropped(monkeypatch):
+async def test_a_withdrawal_waits_for_its_priority_to_be_dropped(monkeypatch):
     bench = Bench(monkeypatch)
     await bench.starve()
-    assert await bench.claim.withdraw(123) == 1.0
-    assert bench.asked["drop_dibs"] == (5, 123)
+    assert await bench.claim.withdraw(123) == HELD
+    assert bench.asked["drop_priority"] == (5, 123)
     assert bench.claim.withdraw(123) is None
 
 
@@ -152,22 +157,22 @@ async def test_a_withdrawal_waits_for_its_dibs_to_be_dropped(monkeypatch):
 async def test_the_fence_is_given_time_even_if_the_attempt_has_used_it_up(monkeypatch):
     bench = Bench(monkeypatch)
     await bench.attempt(GRANT, GRANT, GRANT, within=0)
-    assert bench.asked["adopt_fence"] == (7, soon(GRACE / 5))
+    assert bench.asked["write_fence"] == (7, soon(LEAST_REPLY_TIME))
 
 
 @simulated
 async def test_a_grant_that_is_gone_before_its_fence_is_an_error_that_names_the_lock(monkeypatch):
     bench = Bench(monkeypatch)
-    bench.adoption = None
+    bench.fence_written = GONE
     error = await bench.attempt(GRANT, GRANT, GRANT)
     assert (type(error), error.name) == (LockUnavailableError, "job")
 
 
 @simulated
-async def test_undos_that_nobody_awaits_are_quiet_and_have_the_usual_grace(monkeypatch):
+async def test_undos_that_nobody_awaits_are_quiet_and_have_the_usual_reply_time(monkeypatch):
     bench = Bench(monkeypatch)
     await bench.attempt(GRANT, busy("a"), busy("a"))
-    assert bench.asked["withdraw"] == (soon(GRACE), True)
+    assert bench.asked["undo_vote"] == (soon(REPLY_TIME),) and "withdraw" not in bench.asked
     await bench.attempt(GRANT, GRANT, GRANT)
     await bench.attempt(GRANT, GRANT, GRANT)
-    assert bench.asked["withdraw"] == (soon(GRACE), True)
+    assert bench.asked["undo_vote"] == (soon(REPLY_TIME),) and "withdraw" not in bench.asked

@@ -11,6 +11,7 @@ from pytest import approx
 from aiolock import AsyncRedisLock, AsyncRedlock, LockConflictError, LockLostError, LockUnavailableError
 from aiolock._core.runtime import current_runtime
 from aiolock._net.subscriber import Subscriber
+from aiolock._store.scripts import load
 
 from ..support.clocks import about, timed
 from ..support.waiting import now
@@ -18,6 +19,10 @@ from ..verification.simulator import Proxy, Server, simulated
 from ..verification.simulator.harness.world import replacing_clock
 
 THEM, OTHERS = (f"{UUID(int=number)}:1" for number in (1, 2))  # as Redisson names its holders
+
+
+def is_vote(words):
+    return words[-1] in (b"new", b"starving", b"holder")
 
 
 class Fleet:
@@ -29,7 +34,7 @@ class Fleet:
         self.clients = [proxy.client() for proxy in self.proxies]
         self.tries = [[] for _ in self.servers]  # when each was asked for the lock, in true time
         for server, tries in zip(self.servers, self.tries, strict=True):
-            server.on_command.append(lambda _, words, tries=tries: b"T" in words and tries.append(world.now))
+            server.on_command.append(lambda _, words, tries=tries: is_vote(words) and tries.append(world.now))
 
     def lock(self, **options):
         return AsyncRedlock(self.clients, "job", **options)
@@ -109,7 +114,7 @@ async def test_a_fence_that_no_majority_confirms_undoes_the_grant(world):
     fleet = Fleet(world)
     await fleet.warm_up()
     for server in fleet.servers[:2]:
-        server.on_command.append(lambda _, words, server=server: b"T" in words and server.pause())
+        server.on_command.append(lambda _, words, server=server: is_vote(words) and server.pause())
     took, error = await timed(fleet.lock().try_acquire())
     assert took < 2 and isinstance(error, LockUnavailableError) and "'job': no majority" in str(error)
     await asyncio.sleep(0.01)
@@ -125,7 +130,10 @@ async def test_a_grant_that_came_too_late_is_undone_before_the_next_attempt(worl
     process.loop.call_later(0.15, process.pause, 29.6)
     fleet.proxies[0].recording = sent = []
     took, hold = await timed(fleet.lock().acquire(wait=60))
-    assert b"quietly" in b"".join(sent)  # it asks again at once, so nobody should be woken
+    undo = load("undo_vote", "aiolock._features.redlock", False, False, 0)
+    assert undo.sha in b"".join(sent) or undo.source in b"".join(
+        sent
+    )  # it asks again at once, so nobody should be woken
     assert (took, fleet.having(hold), len(fleet.tries[0])) == (about(29.95), [True], 2)
 
 
@@ -263,7 +271,7 @@ async def test_a_waiter_subscribes_where_the_name_is(world, monkeypatch):
     # Only a Cluster has a choice of nodes, and the simulator has none.
     monkeypatch.setattr(Subscriber, "listen", listen := Mock(return_value=True))
     await fleet.lock().try_acquire()
-    [session] = current_runtime().sessions
+    [session] = current_runtime().connections.open
     monkeypatch.setattr(session.topology, "locate", {b"job": (address := session.topology.locate(b"job"))}.__getitem__)
     assert await fleet.lock().try_acquire(wait=0.1) is None
     assert listen.call_args.args[0] == address

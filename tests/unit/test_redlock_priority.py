@@ -1,4 +1,4 @@
-"""The precedence that a Redlock's waiter gets by waiting long, as its servers see it."""
+"""The priority that a Redlock's waiter gets by waiting long, as its servers see it."""
 
 import asyncio
 
@@ -6,13 +6,13 @@ import pytest
 
 from ..support.clocks import about, timed
 from ..verification.simulator import simulated
-from .test_quorum import THEM, Fleet
+from .test_redlock import THEM, Fleet
 
-DIBS = "job{job}:aiolock:dibs"
+PRIORITY = "job{job}:aiolock:dibs"
 
 
-def dibs(fleet):
-    return [server.admin.hget(DIBS, "ticket") for server in fleet.servers]
+def priorities(fleet):
+    return [server.admin.hget(PRIORITY, "ticket") for server in fleet.servers]
 
 
 async def look_again(fleet, after):
@@ -28,20 +28,20 @@ async def starving(world, **options):
     fleet.occupy(THEM, THEM, THEM)
     waiter = asyncio.create_task(fleet.lock().try_acquire(**options))
     await look_again(fleet, 0.4)
-    assert dibs(fleet) == [None] * 3
+    assert priorities(fleet) == [None] * 3
     await look_again(fleet, 0.15)
-    [ticket] = set(dibs(fleet))
+    [ticket] = set(priorities(fleet))
     assert ticket is not None
     return fleet, waiter
 
 
 @pytest.mark.parametrize("end", ["granted", "timed out", "cancelled"])
 @simulated
-async def test_a_waiter_has_dibs_from_half_a_second_until_its_wait_ends(world, end):
+async def test_a_waiter_has_priority_from_half_a_second_until_its_wait_ends(world, end):
     fleet, waiter = await starving(world, wait=1)
-    before = dibs(fleet)
+    before = priorities(fleet)
     await look_again(fleet, 0.1)
-    assert dibs(fleet) == before
+    assert priorities(fleet) == before
     if end == "granted":
         for server in fleet.servers:
             server.admin.delete("job")
@@ -51,21 +51,21 @@ async def test_a_waiter_has_dibs_from_half_a_second_until_its_wait_ends(world, e
         waiter.cancel()
     await asyncio.wait([waiter])
     await asyncio.sleep(0.01)
-    assert dibs(fleet) == [None] * 3
+    assert priorities(fleet) == [None] * 3
 
 
 @simulated
-async def test_a_cancelled_waiter_has_dropped_its_dibs_when_the_call_ends(world):
+async def test_a_cancelled_waiter_has_dropped_its_priority_when_the_call_ends(world):
     fleet, waiter = await starving(world, wait=60)
     for proxy in fleet.proxies:
         proxy.request_delay = 0.1
     waiter.cancel()
     took, _ = await timed(asyncio.wait([waiter]))
-    assert (took, dibs(fleet)) == (about(0.1), [None] * 3)
+    assert (took, priorities(fleet)) == (about(0.1), [None] * 3)
 
 
 @simulated
-async def test_a_newcomer_is_refused_a_free_name_on_which_another_has_dibs(world):
+async def test_a_newcomer_is_refused_a_free_name_on_which_another_has_priority(world):
     fleet, waiter = await starving(world, wait=60)
     for server in fleet.servers:
         server.admin.delete("job")
@@ -74,18 +74,18 @@ async def test_a_newcomer_is_refused_a_free_name_on_which_another_has_dibs(world
 
 
 @simulated
-async def test_a_waiter_without_a_majority_drops_its_dibs_and_must_earn_them_again(world):
+async def test_a_waiter_without_a_majority_drops_its_priority_and_must_earn_it_again(world):
     fleet, waiter = await starving(world, wait=60)
     for proxy in fleet.proxies[1:]:
         proxy.refusing = True
         proxy.cut()
     await look_again(fleet, 0)
     await asyncio.sleep(3)
-    assert dibs(fleet)[0] is None
+    assert priorities(fleet)[0] is None
     for proxy in fleet.proxies:
         proxy.refusing = False
     await look_again(fleet, 5)
-    assert all(dibs(fleet))
+    assert all(priorities(fleet))
     waiter.cancel()
     await asyncio.wait([waiter])
 

@@ -21,6 +21,7 @@ MUTEX = {"aiolock.mode": "mutex"}
 @pytest.fixture
 def telemetry(monkeypatch):
     monkeypatch.setattr("aiolock._core.grant.telemetry", recorder := Mock())
+    monkeypatch.setattr("aiolock._core.grant.providers", lambda: [recorder])
     recorder.holding = lambda labels, change: None  # tests/features/test_telemetry.py checks that it adds up
     return recorder
 
@@ -116,12 +117,14 @@ async def test_an_extension_moves_a_fixed_deadline(client):
 
 
 @simulated
-async def test_a_cancelled_extension_is_not_counted_on(server, client):
+async def test_a_cancelled_extension_counts_once_it_is_answered(server, client):
     hold = await AsyncRedisLock(client, "job", lease=3).acquire()
-    with server.paused(), pytest.raises(TimeoutError):
-        await asyncio.wait_for(hold.extend(10), 0.1)
+    with server.paused():
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(hold.extend(10), 0.1)
+        assert hold.remaining == about(2.849)
     await asyncio.sleep(0.1)
-    assert hold.remaining == about(2.749)
+    assert hold.remaining == about(9.679)
 
 
 @simulated
