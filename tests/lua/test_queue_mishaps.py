@@ -75,13 +75,14 @@ async def test_any_number_that_fail_together_delay_the_queue_once(world, server,
     assert order == [0, 1, 2, 3]
 
 
+@pytest.mark.parametrize("dead", [3300, 3500])  # the last are swept before the try leaves the queue, or after
 @simulated
-async def test_a_try_gets_a_name_that_only_the_dead_wait_for(world, server, client):
+async def test_a_try_gets_a_name_that_only_the_dead_wait_for(world, server, client, dead):
     make = KINDS["mutex"]
     async with make(client):
         for process in await queue_processes(world, server, make, 2, []):
             process.kill()
-        server.admin.zadd("job{job}:aiolock:queue", {f"dead{n}:1 mutex L": n + 1 for n in range(3500)})
+        server.admin.zadd("job{job}:aiolock:queue", {f"dead{n}:1 mutex L": n + 1 for n in range(dead)})
         await asyncio.sleep(0.01)
     assert await make(client).try_acquire()
 

@@ -80,9 +80,11 @@ if reserved(owner) then
 end
 
 if intent == 'T' then
+  local unswept = pause == 0
   dequeue(owner, mode)
   advance(owner)
   if waited then announce() end -- it may have been the one that was told
   tidy_up()
+  if unswept then pause = 0 end -- this pass may have removed the last of the dead that were in its way
 end
 return busy(holds, ticket, intent == 'T', waited and queue, skipped, refused)
