@@ -34,13 +34,13 @@ class _Socket(asyncio.Protocol):
     async def __aenter__(self) -> None:
         self._reply = self._loop.create_future()
         self.transport.write(self.commands[0])
-        if not (reply := await self._reply).startswith((b":", b"+OK")):
+        if not (reply := await self._reply).startswith((b"*3\r\n$7\r\ngranted", b"+OK")):
             raise RuntimeError(f"not granted: {reply!r}")
 
     async def __aexit__(self, *_: object) -> None:
         self._reply = self._loop.create_future()
         self.transport.write(self.commands[1])
-        if (reply := await self._reply) != b":1\r\n":
+        if (reply := await self._reply) not in (b"$4\r\nheld\r\n", b":1\r\n"):
             raise RuntimeError(f"not released: {reply!r}")
 
 

@@ -158,8 +158,8 @@ class HoldState:
                 self.end_skipped_block()
             case Standing.FAILED if grant is self.grants[0] and grant.users[0] == self._review:
                 failure = self.owner.failure()  # asyncio won't report an exception that we have read
-                message = "task %r ended without releasing lock %r; its lease will run out"
-                self._warn_once(message, None if isinstance(failure, asyncio.CancelledError) else failure)
+                warning = "task %r ended without releasing lock %r; its lease will run out"
+                self._warn_once(warning, None if isinstance(failure, asyncio.CancelledError) else failure)
             case Standing.RETURNED | Standing.FORGOT:
                 if not isinstance(self.owner, Departed):
                     self._pass_to(Departed(self.owner.name))

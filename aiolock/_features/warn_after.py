@@ -36,5 +36,5 @@ class LongHoldTimer:
         if hold.remaining():
             stack = traceback.StackSummary.extract((frame, frame.f_lineno) for frame in hold.owner.frames())
             where = "".join(stack.format()).rstrip() or "  (it has ended)"
-            message = "lock %r has been held for over %g s by %r, at:\n%s"
-            log.warning(message, hold.name, self._after, hold.owner.name, where)
+            warning = "lock %r has been held for over %g s by %r, at:\n%s"
+            log.warning(warning, hold.name, self._after, hold.owner.name, where)

@@ -33,7 +33,7 @@ async def test_a_token_is_written_in_format_2(server, client):
     lock = bearer(client)
     await lock.acquire(token="abc")
     [holder] = (await AsyncRedisLock(client, "job").info()).holders
-    who = f'["{socket.gethostname()}", {os.getpid()},"job",null,{{"token":"{DIGEST_OF_ABC}","added":""}}]'
+    who = f'["{socket.gethostname()}",{os.getpid()},"job",null,{{"token":"{DIGEST_OF_ABC}","added":""}}]'
     stored = server.admin.hgetall("job")
     assert stored.pop("aiolock:holder").split(" ", 2)[::2] == [str(holder.fence), who]
     assert stored == {holder.owner: "1"} and (holder.task, holder.label) == ("job", None)

@@ -7,7 +7,7 @@ import pytest
 import redis.asyncio
 
 from aiolock import AsyncRedisLock, LockUnavailableError
-from aiolock._net import connection
+from aiolock._net import request
 
 from ..support.servers import HOST, wait_until
 from ..support.topologies import ClusterGroup, SentinelGroup, cluster
@@ -46,8 +46,8 @@ async def test_large_replies_and_text_that_looks_like_a_header_are_read(server, 
 
 async def test_hiredis_is_given_only_bytes(client, monkeypatch):
     """It crashes if a signal handler raises while it converts a number."""
-    given, pack = set(), connection._pack
-    monkeypatch.setattr(connection, "_pack", lambda words: given.update(map(type, words)) or pack(words))
+    given, pack = set(), request.pack_command
+    monkeypatch.setattr(request, "pack_command", lambda words: given.update(map(type, words)) or pack(words))
     async with AsyncRedisLock(client, "job") as hold:
         await hold.extend()
     assert given == {bytes}

@@ -180,7 +180,10 @@ def log_messages():
     for path in sorted(ROOT.glob("aiolock/**/*.py")):
         for node in ast.walk(ast.parse(path.read_text())):
             match node:
-                case ast.Call(ast.Attribute(ast.Name("log")) | ast.Attribute(_, "warn_once"), [ast.Constant(text), *_]):
+                case ast.Call(
+                    ast.Attribute(ast.Name("log")) | ast.Attribute(_, "warn_once" | "_warn_once"),
+                    [ast.Constant(text), *_],
+                ):
                     yield text
                 case ast.Assign(targets=[ast.Name("warning")], value=ast.Constant(text)):
                     yield text

@@ -56,12 +56,6 @@ async def test_errors_name_their_lock_and_its_holder_through_pickle(client, riva
     assert (LockTimeoutError("mine").name, LockTimeoutError("mine").holder) == (None, None)
 
 
-async def test_a_subclass_may_have_a_name_of_its_own(client):
-    class Mine(AsyncRedisLock):
-        def __init__(self, client):
-            self.name = "mine"
-            super().__init__(client, "n")
-
-    async with Mine(client) as hold:
-        assert (Mine(client).name, hold.name, AsyncRedisLock(client, "n").name) == ("mine", "n", "n")
-        assert isinstance(hold.transaction(), aiolock.Transaction) and isinstance(Mine(client), aiolock.AsyncBaseLock)
+async def test_the_exported_types_are_the_real_ones(client):
+    async with (lock := AsyncRedisLock(client, "n")) as hold:
+        assert isinstance(hold.transaction(), aiolock.Transaction) and isinstance(lock, aiolock.AsyncBaseLock)

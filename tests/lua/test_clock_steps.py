@@ -44,7 +44,7 @@ async def test_a_late_renewal_undoes_no_extension(server, client, kind, how):
     await asyncio.sleep(0.4)
     renewal = commands[-1]
     await getattr(hold, how)(60)
-    assert server.admin.execute_command(renewal[0].decode(), *renewal[1:]) == 1
+    assert server.admin.execute_command(renewal[0].decode(), *renewal[1:]) == "held"
     await asyncio.sleep(2)
     [holder] = (await lock.info()).holders
     assert 57 < holder.remaining <= 58 and holder.label == ',{"longest":1}]'

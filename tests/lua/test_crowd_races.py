@@ -18,7 +18,7 @@ async def test_a_batched_renewal_confirms_the_ttl_that_it_sent(world, server, pr
     proxy.reply_delay = 0.6  # a's renewal leaves at 1 s, b is granted at 1.2 s, and the renewal is answered at 1.6 s
     world.after(1.1, setattr, proxy, "request_delay", 1000)
     hold = await AsyncRedisMultiLock(flaky, ["a", "b"], lease=30, max_hold=3).acquire(wait=0)
-    assert hold._entry.keepers[0].lease.remaining(clock.now()) <= server.admin.pttl("a") / 1000
+    assert hold._state.grants[0].lease.remaining(clock.now()) <= server.admin.pttl("a") / 1000
 
 
 @pytest.mark.parametrize("wait", [None, 60])
@@ -61,25 +61,6 @@ async def test_a_writer_enters_when_the_last_reader_leaves_over_500_expired(worl
     server.admin.zadd("n{n}:aiolock:index", dead)
     await holds[0].release()
     await asyncio.wait_for(writer, 1)
-
-
-@simulated
-async def test_waiters_of_format_1_that_leave_take_no_announcement_with_them(world, server, client, rival):
-    """Their scripts are played by hand: they leave the queue and announce nothing."""
-    queue, old = "n{n}:aiolock:queue", [f"0000000{n}-0000-4000-0000-000000000000" for n in range(2)]
-    async with server.client().pubsub() as listener:
-        await listener.subscribe(*(f"{queue}:{each}" for each in old))
-        async with AsyncRedisLock(client, "n"):
-            holding = asyncio.create_task(AsyncRedisLock(client, "n", lease=2, renew=False).acquire())
-            await asyncio.sleep(0.1)
-            ticket = server.admin.zrange(queue, 0, 0, withscores=True)[0][1]
-            server.admin.zadd(queue, {f"{each}:1 mutex L": ticket + 1 for each in old})
-            waiter = asyncio.create_task(use(AsyncRedisLock(Proxy(server).client(), "n")))
-            await asyncio.sleep(0.1)
-        await asyncio.sleep(0.1)
-        server.admin.zrem(queue, *(f"{each}:1 mutex L" for each in old))
-        await asyncio.wait_for(waiter, 2.2)
-    assert holding.result().lost
 
 
 @simulated

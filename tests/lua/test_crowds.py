@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from unittest import mock
 
 import hiredis
@@ -264,6 +265,6 @@ async def test_a_name_that_was_given_back_is_safe_from_a_late_copy_of_that(serve
         await until_waiting(AsyncRedisLock(client, "b"), 1)
     async with await taking:
         reader.feed(b"".join(chunk for chunk in proxy.recording if b"EVAL" in chunk))
-        [late] = [each for each in iter(reader.gets, False) if each[-1].startswith(b"fence ")]
+        [late] = [each for each in iter(reader.gets, False) if b"c" in each and re.fullmatch(rb"\d{16}", each[-1])]
         server.admin.execute_command(late[0].decode(), *late[1:])
         assert server.admin.exists("c")

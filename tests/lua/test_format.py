@@ -43,7 +43,7 @@ async def test_a_hold_and_its_waiter_are_written_in_it(server, client, rival, mo
         channels = sorted(server.admin.pubsub_channels())
         await cancel(waiter)
 
-    description = f'{hold.fence} MS ["{socket.gethostname()}", {os.getpid()},"job","nightly"]'
+    description = f'{hold.fence} MS ["{socket.gethostname()}",{os.getpid()},"job","nightly"]'
     assert stored.pop("mode", None) == (None if mode == "mutex" else "- - 0 aiolock")  # format 2
     assert stored == fields(mode, hold.owner, description, "MS")
     waiting_client = re.fullmatch(rf"([0-9a-f-]{{36}}):\d+ {mode} L", entry)[1]

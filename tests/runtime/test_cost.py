@@ -10,6 +10,7 @@ import pytest
 from redis.asyncio import BlockingConnectionPool, Redis
 
 from aiolock import AsyncRedisLock
+from aiolock._store.keys import keys_of
 
 from ..support.grid import sample
 from ..support.queues import until_listening
@@ -25,6 +26,7 @@ def connections_open(server):
 
 
 def our_objects():
+    keys_of.cache_clear()  # it is bounded
     gc.collect()
     return sum(str(type(each).__module__).startswith("aiolock.") for each in gc.get_objects())
 

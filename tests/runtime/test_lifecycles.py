@@ -94,7 +94,7 @@ def test_threads_may_acquire_and_release_through_one_object(server):
         await semaphore.acquire()
 
         def trace(frame, event, _):
-            if frame.f_code.co_name in ("take_newest", "_release") and event == "line" and others:
+            if frame.f_code.co_name == "release" and event == "line" and others:
                 other.submit(others.pop(0)).result()
             return trace
 
