@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Callable, Coroutine, Generator
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from .._base.background import Call
 
@@ -12,7 +12,7 @@ T = TypeVar("T")
 MAKES_A_TASK = sys.version_info < (3, 12)
 
 
-class Watched(Coroutine[Any, Any, T], Generic[T]):
+class Watched(Coroutine[object, None, T], Generic[T]):
     """A coroutine that calls `notice` if it is given to wait_for(), and not if it is given to gather() or a task."""
 
     def __init__(self, call: Call[T], notice: Callable[[], None]) -> None:
@@ -26,17 +26,17 @@ class Watched(Coroutine[Any, Any, T], Generic[T]):
         if frame is not None and frame.f_code is asyncio.tasks.wait_for.__code__:
             self._notice()
 
-    def send(self, value: None) -> Any:
+    def send(self, value: None) -> object:
         return self._call.send(value)
 
-    def throw(self, *error: Any) -> Any:
-        return self._call.throw(*error)
+    def throw(self, *error: object) -> object:
+        return self._call.throw(*error)  # type: ignore[call-overload]  # in any of its forms
 
     def close(self) -> None:
         self._call.close()
 
-    def __await__(self) -> Generator[Any, None, T]:
+    def __await__(self) -> Generator[object, None, T]:
         return self._call.__await__()
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._call, name)
