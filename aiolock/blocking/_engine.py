@@ -43,7 +43,7 @@ class _Errands(ThreadPoolExecutor):
             inbox = self._idle.pop()
         else:
             inbox = SimpleQueue()
-            start_native_thread(partial(self._serve, inbox), "aiolock errand")
+            start_native_thread(partial(self._serve, inbox), "aiolock worker")
         inbox.put(work)
         return future
 
