@@ -107,7 +107,7 @@ def no_timer(monkeypatch):
 
 
 @pytest.fixture
-def no_sentry(monkeypatch):
+def no_holder_listener(monkeypatch):
     """Keep a hold that lasts from listening, which costs it subscriptions and a script, and has it waited for."""
     monkeypatch.setattr("aiolock._core.grant.LISTEN_AFTER", 3600)
 

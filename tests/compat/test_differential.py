@@ -108,7 +108,7 @@ def random_options(rng, library):
 @pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 60), marks=pytest.mark.full)], ids=["few", "many"])
 @pytest.mark.parametrize("blocking", [False, True], ids=["asyncio", "blocking"])
 @pytest.mark.parametrize("library", ["redis", "valkey"])
-async def test_the_same_calls_have_the_same_outcomes(server, library, blocking, seeds, no_sentry):
+async def test_the_same_calls_have_the_same_outcomes(server, library, blocking, seeds, no_holder_listener):
     pytest.importorskip(library)
     seen = set()
     for seed in seeds:

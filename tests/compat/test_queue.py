@@ -31,7 +31,7 @@ async def test_waiters_of_both_interfaces_are_served_in_order(client, side):
 
 
 @pytest.mark.parametrize("timeout", [None, 600])
-async def test_a_cycle_is_two_scripts(server, side, timeout, no_sentry):
+async def test_a_cycle_is_two_scripts(server, side, timeout, no_holder_listener):
     async with side.ours(timeout=timeout):
         pass
     assert server.scripts_run() == 2

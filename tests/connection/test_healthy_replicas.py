@@ -271,7 +271,7 @@ async def test_a_write_that_outlasts_the_last_info_waits_for_a_new_one(alone, cl
 
 
 async def test_without_replicas_a_hold_is_two_commands_and_an_idle_connection_none(
-    alone, closing, monkeypatch, no_sentry
+    alone, closing, monkeypatch, no_holder_listener
 ):
     def scripts():
         """With those that ask for INFO, which `scripts_run` leaves out."""

@@ -65,7 +65,7 @@ async def test_they_follow_a_new_address_only_once_all_have_it(server, proxy, cl
         assert direct and direct <= {each["id"] for each in server.admin.client_list()}
 
 
-@pytest.mark.usefixtures("quick_sweeps", "no_sentry")
+@pytest.mark.usefixtures("quick_sweeps", "no_holder_listener")
 async def test_a_streaming_providers_new_token_is_sent(side, monkeypatch):
     if side.name == "valkey.asyncio" or (not side.sync and redis.VERSION < (5, 3)):
         pytest.skip("this client has no streaming providers")

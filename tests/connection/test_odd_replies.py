@@ -68,7 +68,7 @@ async def test_a_cluster_that_is_down_but_allows_reads_is_waited_for(closing):
 
 
 @pytest.mark.full
-@pytest.mark.usefixtures("quick_sweeps", "no_sentry")
+@pytest.mark.usefixtures("quick_sweeps", "no_holder_listener")
 async def test_a_sentinel_that_refuses_a_subscription_is_polled_with_one_warning(closing, warnings_logged):
     with SentinelGroup(down_after_ms=600_000) as group:
         for each in group.sentinels:

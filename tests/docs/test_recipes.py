@@ -158,7 +158,7 @@ async def test_a_reader_gives_up_on_a_rebuild_that_takes_too_long(client, rival,
             await cached(client, "entry", pytest.fail)
 
 
-async def test_a_rebuild_that_lost_its_lock_leaves_the_newer_entry(client, rival, no_sentry):
+async def test_a_rebuild_that_lost_its_lock_leaves_the_newer_entry(client, rival, no_holder_listener):
     async def build_new():
         return b"new"
 

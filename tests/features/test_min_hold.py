@@ -86,7 +86,7 @@ async def test_it_counts_from_the_grant_whatever_was_renewed_since(site):
     assert 40_000 < site.admin(NAME).pttl(NAME) <= 59_810
 
 
-async def test_a_late_renewal_or_release_does_not_stretch_it(server, proxy, flaky, no_sentry):
+async def test_a_late_renewal_or_release_does_not_stretch_it(server, proxy, flaky, no_holder_listener):
     async with lock(flaky, 60) as hold:
         proxy.recording = []
         await hold.extend(2 * LONG)

@@ -138,7 +138,7 @@ async def test_a_large_payload(server, client):
 
 
 @both_kinds
-async def test_a_hold_taken_over_during_the_block_writes_nothing(site, make, no_sentry):
+async def test_a_hold_taken_over_during_the_block_writes_nothing(site, make, no_holder_listener):
     hold = await make(site.client).acquire()
     with pytest.raises(LockLostError):
         async with hold.transaction() as tx:

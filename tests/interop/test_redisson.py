@@ -59,7 +59,7 @@ async def test_redisson_keeps_us_out_and_wakes_us(server, client, no_timer, name
 
 @pytest.mark.parametrize("name", ["job", "{tag}:job"])
 @pytest.mark.parametrize("ending", ["release", "force release"])
-async def test_we_keep_redisson_out_and_wake_it(server, client, name, ending, no_sentry):
+async def test_we_keep_redisson_out_and_wake_it(server, client, name, ending, no_holder_listener):
     java, lock = RedissonLock(server.admin, name, LONG), AsyncRedisLock(client, name, lease=LONG)
     hold = await lock.acquire()
     assert not java.try_lock() and not java.unlock()

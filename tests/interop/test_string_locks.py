@@ -114,7 +114,7 @@ async def test_a_string_that_expires_lets_us_in(server, lock, no_timer):
         await asyncio.wait_for(use(lock), 30)
 
 
-async def test_polling_stops_when_the_string_has_gone(server, rival, lock, no_timer, no_sentry):
+async def test_polling_stops_when_the_string_has_gone(server, rival, lock, no_timer, no_holder_listener):
     server.admin.set("job", "token", ex=LONG)
     first = asyncio.create_task(AsyncRedisLock(rival, "job", lease=LONG).acquire())
     await until_listening(server.admin, "job")

@@ -155,7 +155,7 @@ async def test_a_waiter_rides_out_the_loss_of_a_majority(servers, connect):
 
 
 @pytest.mark.parametrize("labels", ["aabb", "aaaa"], ids=["told apart by label", "told apart by owner alone"])
-async def test_a_split_vote_is_undone_and_retried(servers, connect, no_timer, no_sentry, labels):
+async def test_a_split_vote_is_undone_and_retried(servers, connect, no_timer, no_holder_listener, labels):
     """Others have four servers between them, and go away without a message."""
     others = [
         await AsyncRedisLock(client, "lock", lease=600, label=label).acquire()

@@ -148,7 +148,7 @@ async def test_a_waiter_keeps_the_queue_from_expiring(server, client, rival, mon
 # Waking, and the cost of waiting
 
 
-async def test_a_release_wakes_the_next_waiter_alone(server, client, rival, no_timer, no_sentry):
+async def test_a_release_wakes_the_next_waiter_alone(server, client, rival, no_timer, no_holder_listener):
     hold = await lock_on(client).acquire()
     waiters = [await queue_up(server, lock_on(each).acquire()) for each in [rival, client] * 4]
     await until_quiet(server)
@@ -177,7 +177,7 @@ async def test_a_release_between_the_failed_try_and_the_subscription_is_not_miss
 
 
 @pytest.mark.full
-async def test_a_hundred_idle_waiters_cost_next_to_nothing(server, client, rival, no_sentry):
+async def test_a_hundred_idle_waiters_cost_next_to_nothing(server, client, rival, no_holder_listener):
     """rueidis 602"""
 
     def commands_other_than_scripts():
@@ -218,7 +218,7 @@ async def test_a_waiter_enters_as_a_killed_holders_lease_ends(server, client, no
 
 
 async def test_the_expiry_is_still_watched_after_the_waiter_that_looks_is_cancelled(
-    server, client, rival, no_timer, no_sentry
+    server, client, rival, no_timer, no_holder_listener
 ):
     hold = await lock_on(rival, lease=1, renew=False).acquire()
     first, second = [await queue_up(server, use(lock_on(client))) for _ in range(2)]

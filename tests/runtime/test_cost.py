@@ -46,7 +46,7 @@ async def use_in_every_way(client, rival, name):
     await successor
 
 
-async def test_a_thousand_waiters_all_get_their_turn_on_two_connections(server, client, no_timer, no_sentry):
+async def test_a_thousand_waiters_all_get_their_turn_on_two_connections(server, client, no_timer, no_holder_listener):
     before = connections_made(server)
     fences = []
 
