@@ -75,6 +75,14 @@ async def test_a_force_release_waits_three_quarters_of_a_second_at_most(world, c
 
 
 @simulated
+async def test_a_clock_step_takes_no_more_than_its_size_off_that_wait(world, server, client, rival):
+    await start_holder(world, client, 1, seconds=60)
+    await AsyncRedisLock(rival, "job").force_release()
+    server.clock.step(0.3)
+    assert 1.45 < await entry(world, rival) < 1.47
+
+
+@simulated
 async def test_a_frozen_holder_delays_its_successors_once(world, client, rival):
     holder = await start_holder(world, client, 0.5, lease=3)
     holder.pause(600)

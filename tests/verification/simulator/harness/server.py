@@ -37,6 +37,7 @@ class Server:
         self.engine = None
         self.admin = Admin(self)
         self.replicas = []
+        self.migrating = False  # as a Cluster slot that is half moved: it refuses scripts that have several keys
         self._waits = {}  # by link
         self._pauses = 0
         self._backlog = deque()
@@ -100,6 +101,8 @@ class Server:
             while link in self.links and link not in self._waits and (words := reader.gets()):
                 if words[0].lower() == b"wait":
                     self._begin_wait(link, session, words)
+                elif self.migrating and words[0].lower() in (b"eval", b"evalsha") and int(words[2]) > 1:
+                    link.send_reply(b"-TRYAGAIN the slot is migrating\r\n")
                 else:
                     self.execute(link, session, words)
 

@@ -2,6 +2,7 @@
 
 from . import losses
 from .actors import challenge, start_node
+from .checks.calls import AFTER_WAKING
 from .eviction import evict
 
 
@@ -24,6 +25,10 @@ class Faults:
         if any(kind.company > 1 for kind in stage.kinds) and chance.random() < 0.5:  # it suits no other seed
             for _ in range(6):
                 stage.world.at(chance.uniform(0, stage.storm_ends / 2), self._strike, delay_past_expiry)
+        if any(kind.crowded for kind in stage.kinds) and chance.random() < 0.5:  # while the crowd is inside
+            stage.world.at(chance.uniform(0, stage.lease), self._strike, migrate)
+        if stage.lease / 3 > AFTER_WAKING and chance.random() < 0.25:  # else a renewal's timer is due as soon
+            stage.world.at(chance.uniform(0, stage.storm_ends / 2), self._strike, suspend_past_a_deadline)
 
     def _strike(self, fault):
         if self.stage.violation:  # time goes on while the processes are shut down
@@ -124,7 +129,20 @@ def pause(faults, node):
 
 
 def suspend(faults, node):
-    seconds = faults.chance.choice([1, 3]) * faults.stage.duration()
+    _suspend(faults, node, faults.chance.choice([1, 3]) * faults.stage.duration())
+
+
+def suspend_past_a_deadline(faults, node):
+    """Wait for a body that its loss must interrupt. Suspend every process, so that no rival's message tells it."""
+    stage = faults.stage
+    if deadlines := [job.deadline for job in faults.checks.holds.holders() if job.scoped and job.cancel_on_loss]:
+        for each in stage.living_nodes():
+            _suspend(faults, each, max(deadlines) - stage.world.now)
+    elif stage.world.now < stage.storm_ends:
+        faults.later(stage.lease / 10, suspend_past_a_deadline, faults, node)
+
+
+def _suspend(faults, node, seconds):
     if not node.stopped:
         faults.note(f"{node.name} is suspended for {seconds:.3f}")
         node.suspend(seconds)
@@ -180,6 +198,16 @@ def pause_server(faults, node):
     for each in faults.stage.nodes:
         faults.cut_off(each, seconds)
     faults.later(seconds, server.resume)
+
+
+def migrate(faults, node):
+    """Meanwhile only renewals get through, and they leave the index behind."""
+    server, seconds = faults.stage.servers[0], faults.stage.duration()
+    faults.note(f"{server.name} refuses scripts with several keys for {seconds:.3f}")
+    server.migrating = True
+    for each in faults.stage.nodes:
+        faults.cut_off(each, seconds)
+    faults.later(seconds, setattr, server, "migrating", False)
 
 
 def flush_scripts(faults, node):

@@ -33,7 +33,7 @@ class ServerChecks:
             else:
                 self._check_order(name, before, after)
                 self._check_each_fits(name, before, after)
-            self._check_index(server, name, after)
+            self._check_index(server, name)
             self._check_hand_off_was_prompt(server, name, before, after)
 
     def _check_nothing_expired_returns(self, name, before, after):
@@ -90,10 +90,13 @@ class ServerChecks:
             if mode[1:] and owner not in earlier:
                 self._stage.require(used <= int(mode[1]), "exclusion", f"{owner} takes {name} to {used} of {mode[1]}")
 
-    def _check_index(self, server, name, after):
-        if b"aiolock:indexed" in (server.engine.peek(name.encode())[0] or ()):
+    def _check_index(self, server, name):
+        fields, _ = server.engine.peek(name.encode())
+        if b"aiolock:indexed" in (fields or ()):
             index, _ = server.engine.peek(f"{name}{{{name}}}:aiolock:index".encode())
-            odd = sorted({owner.decode() for owner in index or ()} ^ after.entries.keys())
+            owners = self._stage.ledger.views[server, name].entries
+            expiries = {(owner, int(fields[owner].split()[0])) for owner in map(str.encode, owners)}
+            odd = sorted({owner.decode() for owner, _ in expiries ^ (index or {}).items()})
             self._stage.require(not odd, "index", f"{name} and its index differ in {odd}")
 
     def _place(self, name, owner):
