@@ -47,7 +47,7 @@ class Cluster(Topology):
         return self._slots[slot]
 
     def connection(self, address: Address, subscriber: bool) -> AbstractConnection:
-        settings = private_settings(without_own_hook(self._client, self.settings), subscriber)
+        settings = private_settings(self.library, without_own_hook(self._client, self.settings), subscriber)
         for not_ours in ("max_connections", "response_callbacks"):
             settings.pop(not_ours, None)
         settings["host"], settings["port"] = cast(Node, address)

@@ -75,7 +75,10 @@ def _below(client: Any, sync: bool) -> str | None:
 
 
 def _override_of(kind: object, safe: str) -> str | None:
-    return _survey(kind, safe).overridden if isinstance(kind, type) else None
+    if isinstance(kind, type):
+        return _survey(kind, safe).overridden
+    stock = kind is None or getattr(kind, "__module__", "").partition(".")[0] in _LIBRARIES
+    return None if stock else f"what the {type(kind).__name__} given as a connection_class or a pool's class adds"
 
 
 def _override_in(thing: Any, safe: str) -> str | None:

@@ -8,7 +8,7 @@ import asyncio
 import copy
 from collections import deque
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 from redis.asyncio.connection import AbstractConnection
@@ -17,10 +17,8 @@ from redis.asyncio.sentinel import SentinelConnectionPool, SentinelManagedConnec
 from .._base.background import Background
 from .._base.errors import without_echo
 from .connection import PATIENCE, Command, Connection
-from .libraries import Library
 from .link import ClosedByUs, Reply
 from .pacing import within
-from .settings import private_settings
 from .topology import Address, SingleServer
 from .witness import Naming, SentinelWitness, naming_in
 
@@ -53,32 +51,6 @@ class _Question(Command):
 
     def answer(self, connection: Connection, reply: Reply) -> None:
         self._on_reply(connection, reply)
-
-
-class _Abortable:
-    """Closes without yielding. ConnectionPool.disconnect() uses tasks, which a cancellation stops before they run."""
-
-    connection_kwargs: dict[str, Any]
-
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings)
-        self._made: list[AbstractConnection] = []
-
-    def make_connection(self) -> AbstractConnection:
-        self._made.append(super().make_connection())  # type: ignore[misc]  # the pool's
-        return self._made[-1]
-
-    def __repr__(self) -> str:  # redis-py puts this in errors, and some versions would show the password
-        return f"{self.connection_kwargs.get('host')}:{self.connection_kwargs.get('port')}"
-
-    async def abort(self) -> None:
-        for connection in self._made:
-            await connection.disconnect(nowait=True)
-
-
-@cache
-def _pool_class(library: Library) -> Any:
-    return type("Pool", (_Abortable, library.asyncio.ConnectionPool), {})
 
 
 class SentinelMaster(SingleServer):
@@ -207,9 +179,15 @@ class SentinelMaster(SingleServer):
                 self._adopt(max(opinions), by_majority=len(opinions) > len(self._sentinels) / 2)
 
     async def _ask(self, sentinel: SingleServer) -> _Opinion | Exception:
-        settings = private_settings(sentinel.settings, resp2=True)
-        pool = _pool_class(self.library)(connection_class=sentinel.connection_class, **settings)
-        client = self.library.server(connection_pool=pool)
+        connection: Any = sentinel.connection(sentinel.only_address, subscriber=True)  # for RESP2
+        place = {key: getattr(connection, key, None) for key in ("host", "port")}  # errors show this: no password
+        client = self.library.server(connection_pool=self.library.asyncio.ConnectionPool(protocol=2, **place))
+
+        async def execute(*words: str, **options: object) -> Reply:  # a tracer may have patched the client's own
+            await connection.send_command(*words)
+            return await client.parse_response(connection, words[0], **options)
+
+        client.execute_command = execute
         # redis-py's own discovery, so that the user's settings for it apply, but through this Sentinel alone.
         manager = copy.copy(self._manager)
         manager.sentinels = [client]
@@ -223,11 +201,12 @@ class SentinelMaster(SingleServer):
             return _Opinion(epoch, settled, master, named, int(state.get("num-slaves", 0)))
 
         try:
-            return await within(PATIENCE, sentinel.lookups.dial(settings.get("host"), ask))
-        except (self.library.error, OSError, KeyError) as error:
+            return await within(PATIENCE, sentinel.lookups.dial(place["host"], ask))
+        except Exception as error:  # a reply of the wrong shape can raise anything
             return error
         finally:
-            await pool.abort()
+            del client.execute_command  # a cycle
+            await connection.disconnect(nowait=True)
 
     def _adopt(self, opinion: _Opinion, by_majority: bool) -> None:
         known = self._known

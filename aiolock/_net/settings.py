@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .libraries import Client, SyncClient, is_cluster, is_sentinel_pool, library_of
+from .libraries import Client, Library, SyncClient, is_cluster, is_sentinel_pool, library_of
 
 Settings = Mapping[str, Any]  # the keyword arguments of a redis-py connection
 
@@ -34,13 +34,14 @@ def pool_of(client: Client | SyncClient) -> Any:
     return getattr(client, "connection_pool", client)
 
 
-def private_settings(settings: Settings, resp2: bool) -> dict[str, Any]:
+def private_settings(library: Library, settings: Settings, resp2: bool) -> dict[str, Any]:
     """The client's address, credentials and TLS, for a connection that its pool doesn't know of."""
     ours = {key: value for key, value in settings.items() if not is_for_the_pool(key)} | dict(_OURS)
     if resp2:  # where messages are plain replies, in every version of redis-py
         ours["protocol"] = 2
-        ours.pop("parser_class", None)
-    return ours
+    # For the handshake. The usual one, hiredis's, makes room for whatever size a reply claims.
+    parsers = library.asyncio.connection
+    return ours | {"parser_class": getattr(parsers, "_AsyncRESP2Parser", parsers.DefaultParser)}
 
 
 def essentials(settings: Settings) -> dict[str, Any]:

@@ -77,4 +77,4 @@ class SingleServer(Topology):
         self.connection_class = pool.connection_class
 
     def connection(self, address: Address, subscriber: bool) -> AbstractConnection:
-        return self.connection_class(**private_settings(self.settings, subscriber))
+        return self.connection_class(**private_settings(self.library, self.settings, subscriber))

@@ -1,6 +1,7 @@
 """Asyncio clients that stand for synchronous ones. A twin only carries settings: it never opens a connection."""
 
 import contextlib
+import inspect
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any
@@ -57,15 +58,21 @@ async def for_commands(client: Client) -> AsyncIterator[Any]:
             else:
                 fresh = library.asyncio.ConnectionPool(**settings)
             stack.push_async_callback(fresh.disconnect)
-            return library.server(connection_pool=fresh)
+            return _untraced(library.server(connection_pool=fresh))
 
         if is_cluster(client):
             nodes = [*original_nodes(client), *pool.nodes_manager.startup_nodes.values()]
             cluster = _cluster(library, nodes, pool.nodes_manager.address_remap, dict(pool.connection_kwargs))
             stack.push_async_callback(cluster.aclose)
-            yield cluster
+            yield _untraced(cluster)
         else:
             yield copy_of(pool)
+
+
+def _untraced(client: Any) -> Any:
+    """A tracer that has wrapped the class's method would run its exporter where blocking holds are renewed."""
+    client.execute_command = inspect.unwrap(type(client).execute_command).__get__(client)
+    return client
 
 
 def _kept(original: Any, make: Callable[[Any], Any]) -> Any:

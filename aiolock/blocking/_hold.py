@@ -5,9 +5,10 @@ import contextlib
 import sys
 from math import inf
 from types import TracebackType
-from typing import Self
+from typing import Never, Self
 
 from .._api import hold
+from .._base.keywords import only_wait, refuses_others
 from .._base.options import Duration, check_wait
 from .._core.owner import Owner
 from .._features.handover import undo_detach
@@ -26,8 +27,11 @@ class Hold(hold.HoldFacts):
     def _on_engine(self) -> hold.Hold:
         return hold.Hold(self._state, self._client)
 
-    def wait_lost(self, wait: Duration | None = None) -> bool:
+    @refuses_others
+    def wait_lost(self, wait: Duration | None = None, **misnamed: Never) -> bool:
         """Whether the hold is lost within `wait`. A release is no loss."""
+        if misnamed:
+            raise only_wait(self, "wait_lost", misnamed)
         run(self._wait_lost, check_wait(wait))
         return self.lost
 

@@ -37,6 +37,8 @@ _SCRIPTS = (
 class RedisPyLock:
     """The state and the rules. Its coroutines may run on another thread, so they never touch `local`."""
 
+    valkey: Any
+
     def __init__(
         self,
         redis: Any,
@@ -48,10 +50,7 @@ class RedisPyLock:
         thread_local: bool = True,
         raise_on_release_error: bool = True,
     ) -> None:
-        self._client = self._asyncio_client(redis)
-        self._encoder = self._client.get_encoder()
-        self._errors = errors_of(redis)
-        self.redis = self.valkey = redis  # each library's own class has it under the library's name
+        self.redis: Any = redis
         self.name: Any = name  # as given; the two classes of redis-py annotate it differently
         self.timeout = timeout
         self.sleep = sleep
@@ -68,10 +67,16 @@ class RedisPyLock:
                 _refuse_script(attribute, vars(subclass).get(attribute))
 
     def __setattr__(self, attribute: str, value: Any) -> None:
-        if attribute == "name":  # redis-py reads it at each call
-            self._mutex: TokenMutex = TokenMutex(
-                self._client, check_key_on(self._client, _Key.of(value, self._encoder))
-            )
+        """redis-py reads its client and its name at each call."""
+        if attribute in ("redis", "valkey"):  # each library's own class has it under the library's name
+            self._client: Client = self._asyncio_client(value)
+            self._encoder, self._errors = self._client.get_encoder(), errors_of(value)
+            vars(self).update(redis=value, valkey=value)
+            if "name" in vars(self):
+                self.name = self.name
+        elif attribute == "name":
+            key = check_key_on(self._client, _Key.of(value, self._encoder))
+            self._mutex: TokenMutex = TokenMutex(self._client, key)
         elif attribute in _SCRIPTS:
             _refuse_script(attribute, value)
         super().__setattr__(attribute, value)

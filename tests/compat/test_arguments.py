@@ -78,3 +78,12 @@ async def test_on_a_cluster_a_name_may_be_a_number_or_bytes_but_not_empty():
                     assert not await side.theirs(name).acquire(blocking=False)
             with pytest.raises(ValueError, match="empty on Cluster"):
                 side.ours("")
+
+
+async def test_the_client_may_be_set(server, side):
+    lock = side.ours()
+    lock.lock.redis = side.theirs(settings={"db": 3}).lock.redis
+    async with lock:
+        assert list(server.admin.info("keyspace")) == ["db3"]
+    with pytest.raises(TypeError, match="client must be"):
+        lock.lock.redis = None

@@ -2,6 +2,10 @@
 
 import asyncio
 import contextlib
+import re
+import socketserver
+import threading
+import tracemalloc
 
 import pytest
 import redis.asyncio
@@ -97,3 +101,47 @@ async def test_a_sentinel_that_refuses_a_subscription_is_polled_with_one_warning
             await until(lambda: group.current_master() is promoted)
             await hold.extend()
             assert any(each["name"] == "ours" for each in promoted.admin.client_list())
+
+
+@pytest.mark.parametrize("as_sentinel", [False, True])
+async def test_an_absurd_size_is_not_believed_in_the_handshake_either(side, as_sentinel):
+    with answering(b"*200000000\r\n") as port:
+        client = client_of(side, port, as_sentinel)
+        tracemalloc.start()
+        try:
+            with pytest.raises(LockUnavailableError):
+                await side.result(side.lock(client, "job").locked())
+            assert tracemalloc.get_traced_memory()[1] < 100_000_000
+        finally:
+            tracemalloc.stop()
+
+
+async def test_a_sentinels_nonsense_is_an_outage_that_names_it(side):
+    with answering(b":0\r\n") as port, pytest.raises(LockUnavailableError) as raised:
+        await side.result(side.lock(client_of(side, port, as_sentinel=True), "job").locked())
+    assert "no answer" not in str(raised.value)
+
+
+def client_of(side, port, as_sentinel):
+    if as_sentinel:
+        return side.module.Sentinel([(HOST, port)]).master_for("a")
+    return side.module.Redis(host=HOST, port=port)
+
+
+@contextlib.contextmanager
+def answering(reply):
+    """The port of a server that says this for each command, and hangs up when they stop."""
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.settimeout(0.05)
+            with contextlib.suppress(OSError):
+                while data := self.request.recv(1 << 20):
+                    self.request.sendall(reply * len(re.findall(rb"\*\d+\r\n\$", data)))
+
+    with socketserver.ThreadingTCPServer((HOST, 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()

@@ -119,3 +119,9 @@ def test_a_synchronous_clusters_pool_class_is_refused():
         client = redis.RedisCluster.from_url(url, connection_pool_class=pool)
         with client, pytest.raises(TypeError, match=r"Mine\.make_connection"):
             blocking.RedisLock(client, "job")
+
+
+async def test_a_function_that_makes_the_connections_is_refused(side):
+    pool = side.module.ConnectionPool(connection_class=passing_on(side.module.Connection))
+    with pytest.raises(TypeError, match="connection_class"):
+        side.lock(side.module.Redis(connection_pool=pool), "job")

@@ -124,3 +124,8 @@ async def test_scan_skips_our_own_keys_and_a_name_whose_queue_is_data(server, cl
         server.admin.set("other{other}:aiolock:queue", "data")
         assert [info.name async for info in aiolock.scan(client)] == ["job"]
         server.admin.delete("other{other}:aiolock:queue")
+
+
+def test_a_blocking_holds_wait_lost_names_wait(server):
+    with blocking.RedisLock(server.admin, "job") as hold, pytest.raises(TypeError, match="its one option is wait"):
+        hold.wait_lost(timeout=5)

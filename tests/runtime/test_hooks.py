@@ -5,6 +5,7 @@ import pytest
 import aiolock
 
 from ..support.grid import sample
+from ..support.topologies import ClusterGroup, Replicated, SentinelGroup
 from .programs import play
 
 GEVENT = "import gevent.monkey; gevent.monkey.patch_all()"
@@ -193,3 +194,25 @@ with RedisLock(client, "a"):
 until(lambda: reader.get_metrics_data() and point("aiolock.wait.duration").count == 1)
 """
     play(server, SDK + source, OTEL_PYTHON_METER_PROVIDER="absent", OTEL_PYTHON_TRACER_PROVIDER="absent")
+
+
+@pytest.mark.parametrize("group", sample([SentinelGroup, ClusterGroup, Replicated], Replicated))
+def test_a_tracer_of_the_asyncio_client_is_not_called_on_the_engine(group):
+    source = """
+        import functools, aiolock.blocking
+        def trace(kind, usual):
+            kind.execute_command = functools.wraps(usual)(lambda *a, **k: print(a[1]) or usual(*a, **k))
+        for kind in redis.asyncio.Redis, redis.asyncio.RedisCluster:
+            trace(kind, kind.execute_command)
+
+        address = client.get_connection_kwargs()["host"], client.get_connection_kwargs()["port"]
+        if (mode := os.environ["MODE"]) == "SentinelGroup":
+            client = redis.Sentinel([address]).master_for(os.environ["SERVICE"])
+        elif mode == "ClusterGroup":
+            client = redis.RedisCluster(*address)
+        with RedisLock(client, "job"):
+            print(*(each.name for each in aiolock.blocking.scan(client)))
+    """
+    with group() as servers:
+        first = (getattr(servers, "sentinels", None) or getattr(servers, "masters", None) or [servers.master])[0]
+        assert play(first, source, MODE=group.__name__, SERVICE=SentinelGroup.SERVICE) == ["job"]
