@@ -51,6 +51,15 @@ async def test_the_gauge_rises_with_the_grant_and_falls_once(monkeypatch, end):
 
 
 @simulated
+async def test_nothing_is_counted_without_a_provider(monkeypatch):
+    monkeypatch.setattr("aiolock._core.grant.telemetry", telemetry := Mock())
+    monkeypatch.setattr("aiolock._core.grant.providers", lambda: (None, None))
+    grant, _, _ = granted()
+    grant.leave(grant.users[0])
+    assert telemetry.mock_calls == []
+
+
+@simulated
 async def test_a_grant_that_is_stopped_is_forgotten_but_not_released():
     grant, claim, watchdog = granted()
     grant.plan()

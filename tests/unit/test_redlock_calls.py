@@ -45,6 +45,7 @@ class Bench:
             behind_a_string, keys = False, Mock()
             ask = method("ask", lambda number: self.answers[number])
             write_fence = method("write_fence", lambda _: self.fence_written)
+            renew = method("renew", lambda _: HELD)
             withdraw = method("withdraw", lambda _: HELD)
             undo_vote = method("undo_vote", lambda _: HELD)
             drop_priority = method("drop_priority", lambda _: HELD)
@@ -166,6 +167,15 @@ async def test_a_grant_that_is_gone_before_its_fence_is_an_error_that_names_the_
     bench.fence_written = GONE
     error = await bench.attempt(GRANT, GRANT, GRANT)
     assert (type(error), error.name) == (LockUnavailableError, "job")
+
+
+@simulated
+async def test_a_renewal_can_be_cancelled_but_a_release_cannot(monkeypatch):
+    bench = Bench(monkeypatch)
+    await bench.attempt(GRANT, GRANT, GRANT)
+    assert bench.claim.renew(30, 1, 123).cancel()
+    release = bench.claim.release(123)
+    assert not release.cancel() and await release == HELD
 
 
 @simulated

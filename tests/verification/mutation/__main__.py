@@ -6,7 +6,8 @@ import sys
 import time
 
 from .equivalents import EQUIVALENTS
-from .running import MODULES, mutate
+from .modules import MODULES
+from .running import mutate
 
 
 def compare(alive, modules, functions=()):
@@ -25,7 +26,7 @@ def compare(alive, modules, functions=()):
 def main():
     parser = argparse.ArgumentParser("python -m tests.verification.mutation", description=__doc__)
     parser.add_argument("--module", action="append", choices=MODULES, help="only this one; may be repeated")
-    parser.add_argument("--function", action="append", default=[], help="such as Keeper.tend; may be repeated")
+    parser.add_argument("--function", action="append", default=[], help="such as Grant.visit; may be repeated")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes to use (default: one per core)")
     options = parser.parse_args()
     modules, started = options.module or list(MODULES), time.monotonic()

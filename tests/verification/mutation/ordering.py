@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from .modules import MODULES, tests_of
+
 
 def _mutated_function():
     """Such as `aiolock._core.lease.xǁLeaseǁloss`; None in mutmut's preparatory runs."""
@@ -17,7 +19,9 @@ def pytest_configure(config):
     gc.freeze()  # or each forked run would copy all of mutmut's memory in collecting garbage
     if function := _mutated_function():
         # By file, since pytest is slow to collect a long list of single tests.
-        config.args[:] = map(str, sorted(Path("tests/unit").glob(f"test_{function.split('.')[-2]}*.py")))
+        path = function.rpartition(".")[0].replace(".", "/") + ".py"
+        [module] = (module for module in MODULES if MODULES[module] == path)
+        config.args[:] = tests_of(module)
 
 
 @pytest.hookimpl(trylast=True)

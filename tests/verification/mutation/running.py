@@ -14,13 +14,9 @@ from typing import NamedTuple
 from mutmut.mutation.diff_apply import get_diff_for_mutant
 from mutmut.stats import status_by_exit_code
 
+from .modules import MODULES, tests_of
+
 ROOT = Path(__file__).resolve().parents[3]
-MODULES = {
-    "lease": "aiolock/_core/lease.py",
-    "keeper": "aiolock/_core/keeper.py",
-    "vote": "aiolock/_store/vote.py",
-    "quorum": "aiolock/_store/quorum.py",
-}
 CONFIG = """
 [tool.mutmut]
 source_paths = ["aiolock"]
@@ -60,7 +56,7 @@ class Mutant(NamedTuple):
 
 
 def mutate(modules, jobs, functions=()):
-    """With `functions`, such as `Keeper.tend`, only their mutants are tried."""
+    """With `functions`, such as `Grant.visit`, only their mutants are tried."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         _copy_project(modules)
         # With the checkout on the path, tests could import the package that has no mutants.
@@ -88,7 +84,7 @@ def _copy_project(modules):
     for path in map(Path, paths):
         # mutmut skips decorated functions, and a majority is counted in properties.
         path.write_text(_PROPERTY.sub(r"\1\n    \2 = property(\2)\n", path.read_text()))
-    tests = [str(path) for module in modules for path in sorted(Path("tests/unit").glob(f"test_{module}*.py"))]
+    tests = [path for module in modules for path in tests_of(module)]
     Path("pyproject.toml").write_text(CONFIG.format(paths=json.dumps(paths), tests=json.dumps(tests)))
 
 
