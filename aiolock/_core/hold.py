@@ -152,11 +152,11 @@ class HoldState:
             self._hear_of_loss(grant)
         if self.ended:
             return Use(failed=False, spoilt=False, at_work=False)
-        standing = check_owner(self.owner, self.scope, self.handle, bool(self.pending))
+        standing = check_owner(self.owner, self.scope, self.handle, bool(self.pending or grant.lease.verdict))
         match standing:
             case Standing.SKIPPED_EXIT:
                 self.end_skipped_block()
-            case Standing.FAILED if grant is self.grants[0] and grant.users[0] == self._review:
+            case Standing.FAILED if grant.users[0] == self._review:
                 failure = self.owner.failure()  # asyncio won't report an exception that we have read
                 warning = "task %r ended without releasing lock %r; its lease will run out"
                 self._warn_once(warning, None if isinstance(failure, asyncio.CancelledError) else failure)
@@ -198,7 +198,7 @@ class HoldState:
             grant.review()
 
     def _warn_once(self, message: str, failure: BaseException | None = None) -> None:
-        if self._warned_of is not self.owner.runner and self.first_lost is None:
+        if self._warned_of is not self.owner.runner:
             self._warned_of = self.owner.runner
             log.warning(message, self.owner.name, self.name, exc_info=failure)
 

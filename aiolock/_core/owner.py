@@ -141,11 +141,11 @@ class Standing(Enum):
     FORGOT = auto()  # it has returned, and nothing refers to the hold
 
 
-def check_owner(owner: Owner, scope: BlockScope | None, handle: weakref.ref[object] | None, busy: bool) -> Standing:
-    """`busy`: work that the hold must outlast is under way."""
+def check_owner(owner: Owner, scope: BlockScope | None, handle: weakref.ref[object] | None, moot: bool) -> Standing:
+    """`moot`: its end changes nothing, so leave its exception to asyncio."""
     if scope is not None and scope.skipped():
         return Standing.SKIPPED_EXIT
-    if busy or not owner.ended():
+    if moot or not owner.ended():
         return Standing.PRESENT
     if owner.failure() is not None:
         return Standing.FAILED
