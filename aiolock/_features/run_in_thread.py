@@ -26,7 +26,7 @@ class ThreadCall(Uninterruptible[None]):
     def __init__(self, hold: HoldState, work: Callable[[], None]) -> None:
         super().__init__()
         self.hold = hold
-        self._unclaimed = [work]  # the thread and a cancellation race to pop it
+        self._unclaimed = {"work": work}  # the thread and a cancellation race to pop it
         self._running = self.get_loop().run_in_executor(None, contextvars.copy_context().run, self._do)
         self._running.add_done_callback(self._end)
 
@@ -38,10 +38,7 @@ class ThreadCall(Uninterruptible[None]):
         return False
 
     def _claim(self) -> Callable[[], None] | None:
-        try:
-            return self._unclaimed.pop()
-        except IndexError:
-            return None
+        return self._unclaimed.pop("work", None)
 
     def _end(self, _: object) -> None:
         if self._claim() is not None:

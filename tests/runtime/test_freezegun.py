@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from ..support.grid import sample
+from ..support.servers import Server
 from .programs import play
 
 PROGRAM = """
@@ -99,3 +100,21 @@ def test_a_test_can_still_end_its_own_sleep_by_moving_the_date(server):
             asyncio.run(main(date))
     """
     play(server, source)
+
+
+def test_a_split_vote_does_not_wait_for_a_silent_server(server):
+    source = """
+        async def main():
+            lock = AsyncRedlock([redis.asyncio.from_url(URL), *map(redis.asyncio.from_url, OTHERS)], "job")
+            await lock.locked()
+            client.set("job", "theirs")
+            os.kill(SILENT, signal.SIGSTOP)
+            import freezegun  # after the loop's first use
+            with freezegun.freeze_time("2020-01-01"):
+                signal.alarm(10)
+                assert await lock.try_acquire() is None
+            os.kill(SILENT, signal.SIGCONT)
+        asyncio.run(main())
+    """
+    with Server() as second, Server() as third:
+        play(server, source, f"import signal\nOTHERS, SILENT = {[second.url, third.url], third.process.pid!r}")

@@ -92,9 +92,9 @@ async def _take_free(hold: HoldState, claims: list[ServerClaim], options: Option
         ]
         if returns:
             await asyncio.wait(returns)  # unlike gather, it can be cancelled though they can't
-        outcomes: list[object] = [*answers, *(each.result() for each in returns)]
-        if trouble := next((each for each in outcomes if isinstance(each, LockUnavailableError)), None):
-            raise trouble
+        for outcome in (*answers, *(each.result() for each in returns)):
+            if isinstance(outcome, LockUnavailableError):
+                raise outcome
     except GeneratorExit:  # the loop is gone, and nothing can be awaited
         raise
     except BaseException as error:

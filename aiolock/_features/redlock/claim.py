@@ -110,7 +110,7 @@ class RedlockClaim:
         """None if the vote was won, but its keys were gone before the fence was written."""
         started = clock.now()
         reply_by = min(reply_by, started + LONG_REPLY_TIME)  # or requests for a stalled server would pile up
-        asked = self._make_members(reply_by)
+        asked = self._make_members()
         if self._ticket and started >= self._starves_at:
             self._priority = self._members
         standing: Standing = b"starving" if self._priority else b"new"
@@ -132,7 +132,7 @@ class RedlockClaim:
         written = await self._confirm([member.write_fence(self._fence, reply_by) for member in asked])
         return None if written is GONE else written if isinstance(written, LockError) else Granted(self._fence, started)
 
-    def _make_members(self, reply_by: float) -> list[Member]:
+    def _make_members(self) -> list[Member]:
         self.owner_id = self._sessions[0].new_owner_id()
         self._members = [
             Member(each, self.name, MUTEX, self._options, self.owner_id, self._who) for each in self._sessions
