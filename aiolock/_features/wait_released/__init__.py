@@ -65,8 +65,8 @@ class Party:
         first = not self.seen.is_set()
         self.seen.set()
         # A key that has become something else has no holder of ours.
-        failed = isinstance(answer, Exception) and (first or not isinstance(answer, LockConflictError))
-        self.trouble = answer if failed and isinstance(answer, Exception) else None
+        ignored = isinstance(answer, LockConflictError) and not first
+        self.trouble = failed = answer if isinstance(answer, Exception) and not ignored else None
         there = answer.holders if isinstance(answer, LockInfo) else ()
         if not failed and (first or self.holders == [_UNKNOWN]):
             self.holders = list(there)
@@ -172,7 +172,8 @@ class ReleaseWatcher(Waiter):
         answer: LockInfo | Exception | None
         try:
             answer = await self._read(self._name)
-            if answer is not None and len(answer.holders) == 1 and answer.holders[0].owner is None:
+            # One of several servers may have a minority's string.
+            if answer is not None and len(self._sessions) == 1 and [each.owner for each in answer.holders] == [None]:
                 answer = await self._with_string_named(answer)
         except Exception as error:
             answer = error
