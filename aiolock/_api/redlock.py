@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
+from itertools import islice
 from typing import TypeVar, Unpack
 
 from .._base.info import LockInfo
@@ -21,6 +22,8 @@ from .clients import check_client, check_name_on
 from .driver import Driver
 
 C = TypeVar("C")
+
+MOST_SERVERS = 1000
 
 
 class AsyncRedlock(AsyncBaseLock):
@@ -43,8 +46,10 @@ class RedlockDriver(Driver):
     def __init__(self, given: Iterable[C], check: Callable[[C], Client], name: str, options: Options) -> None:
         if isinstance(given, (str, bytes)) or not isinstance(given, Iterable):
             raise TypeError(f"clients must be a list of clients, not {type(given).__name__}")
-        if not (clients := list(map(check, given))):
+        if not (clients := list(map(check, islice(given, MOST_SERVERS + 1)))):  # `given` may never end
             raise ValueError("clients must not be empty")
+        if len(clients) > MOST_SERVERS:
+            raise ValueError(f"clients must be at most {MOST_SERVERS} servers")
         if len(set(map(_server_of, clients))) < len(clients):
             raise ValueError("clients must be independent servers, but two of them reach the same one")
         for client in clients:

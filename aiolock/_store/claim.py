@@ -157,6 +157,7 @@ class ServerClaim:
 
     def linger(self, deadline: float, fence: int) -> None:
         assert self._listener is not None
+        self._tried = True  # a Redlock's holder is recorded even on a server that its attempt never reached
         self._listener.linger(self.name, deadline, fence, self.options.replicas)
 
     def unwatch(self) -> None:

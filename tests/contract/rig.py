@@ -169,7 +169,7 @@ class Rig:
     async def until_clean(self):
         with contextlib.suppress(AssertionError):
             await until(lambda: not self.leftovers(anywhere=True), SOON)
-        assert self.leftovers(anywhere=True) == []
+        assert not (left := self.leftovers(anywhere=True)), left
 
     async def until_held_everywhere(self):
         """A Redlock doesn't wait for its slower servers. Until they too have the key, or it has expired on all."""

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import itertools
 import time
 
 import pytest
@@ -326,3 +327,25 @@ async def test_a_waiter_on_an_even_number_of_servers_does_not_poll(servers, conn
 
         await until(quiet, 10)
     await waiter
+
+
+@simulator.simulated
+async def test_a_lost_hold_leaves_no_record_on_a_server_that_never_got_its_vote(world):
+    servers = [simulator.Server(world) for _ in range(3)]
+    slow = simulator.Proxy(servers[2])
+    slow.reply_delay = 0.2
+    clients = [servers[0].client(), servers[1].client(), slow.client()]
+    with pytest.raises(LockLostError):
+        async with AsyncRedlock(clients, "job", cancel_on_loss=False) as hold:
+            for server in servers:
+                server.admin.delete("job")
+            with pytest.raises(LockLostError):
+                await hold.extend()
+            await until(lambda: servers[2].admin.exists("job{job}:aiolock:vanished"))
+    await asyncio.sleep(2)
+    assert not any(server.admin.exists("job{job}:aiolock:vanished") for server in servers)
+
+
+def test_endless_clients_are_refused():
+    with pytest.raises(ValueError, match="at most 1000 servers"):
+        AsyncRedlock(itertools.repeat(redis.asyncio.Redis()), "job")
