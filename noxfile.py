@@ -65,6 +65,7 @@ def tests(session):
 def full(session):
     """Run every test on every kind of lock and topology. Arguments after -- go to pytest."""
     install(session, "test", extras=EXTRAS)
+    session.install("--no-deps", "arq")
     run_tests(session, "python", "--full")
 
 

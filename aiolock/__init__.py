@@ -5,6 +5,7 @@ The layers, each importing only from those below it:
     _cli/           the `aiolock` command, on the public API alone
     compat/         redis-py's interface
     blocking/       the same locks for threads
+    _jobs/          AsyncLocks, and what its blocking twin shares, on the public API alone
     _api/           what users touch: the locks, Hold, scan; the one place that joins a feature to the core
     _features/      hand-over, transactions, multilocks, Redlock and the like, each by itself
     _store/         one name on one server: keys, lua/, replies, the claim
@@ -33,9 +34,11 @@ from ._base.errors import (
 )
 from ._base.info import Holder, LockInfo
 from ._features.transaction import Transaction
+from ._jobs.locks import AsyncLocks  # last, since it imports the names above from here
 
 __all__ = [
     "AsyncBaseLock",
+    "AsyncLocks",
     "AsyncRedisLock",
     "AsyncRedisMultiLock",
     "AsyncRedisReadWriteLock",

@@ -7,7 +7,7 @@ from types import TracebackType
 from typing import Never, ParamSpec, TypeVar
 
 from .._base.background import Call
-from .._base.functions import check_decorable
+from .._base.functions import check_decorable, refuse_templates
 from .._base.info import LockInfo
 from .._base.keywords import only_wait, refuses_others
 from .._base.options import Default, Duration, check_text, check_wait
@@ -105,6 +105,7 @@ class AsyncBaseLock(LockFacts):
     def __call__(self, function: Callable[P, Awaitable[T]]) -> Callable[P, Call[T]]:
         """As a decorator of an `async def`: each call runs inside the lock."""
         check_decorable(function, is_async=True)
+        refuse_templates(self._driver.names, function, "aiolock.AsyncLocks")
 
         @wraps(function)
         async def locked(*arguments: P.args, **options: P.kwargs) -> T:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from types import TracebackType
-from typing import Self, TypeVar, TypeVarTuple
+from typing import ParamSpec, Self, TypeVar
 
 from .._base import clock
 from .._base.modes import WRITE
@@ -19,7 +19,7 @@ from .._net.libraries import Client
 from .._store.claim import ServerClaim
 
 T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
+P = ParamSpec("P")
 
 
 def one_server(thing: T | None, purpose: str) -> T:
@@ -125,12 +125,12 @@ class Hold(HoldFacts):
             raise RuntimeError(f"lock {self.name!r} can't be downgraded during a transaction")
         await downgrade.downgrade(self._state, claim)
 
-    async def run_in_thread(self, function: Callable[[*Arguments], T], /, *arguments: *Arguments) -> T:
+    async def run_in_thread(self, function: Callable[P, T], /, *arguments: P.args, **keywords: P.kwargs) -> T:
         """Call `function` in a worker thread. A cancellation, a loss, `release()` and `detach()` wait for it.
 
         Once a cancellation waits, `check()` raises in that thread, so that it can stop early.
         """
-        return await run_in_thread(self._state, lambda: function(*arguments))
+        return await run_in_thread(self._state, lambda: function(*arguments, **keywords))
 
     async def release(self) -> None:
         """End the hold, from any task. Raises LockLostError if it was lost, LockNotHeldError the second time."""

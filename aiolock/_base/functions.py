@@ -2,6 +2,10 @@
 
 import functools
 import inspect
+import re
+from collections.abc import Callable, Iterable
+
+_FIELD = re.compile(r"\{\{|\{(\w+)(?:[.\[!:][^{}]*)?\}")  # as str.format reads a name, in which {{ is a brace
 
 
 def check_decorable(function: object, is_async: bool) -> None:
@@ -17,3 +21,14 @@ def check_decorable(function: object, is_async: bool) -> None:
     if not plain or yields or inspect.iscoroutinefunction(function if is_async else inner) != is_async:
         wanted = "an `async def`" if is_async else "a `def`"
         raise TypeError(f"this lock decorates {wanted} that does not yield, not {function!r}")
+
+
+def refuse_templates(names: Iterable[str], function: Callable[..., object], jobs_class: str) -> None:
+    """A name that looks like a template over the function's parameters would be locked as it is written."""
+    for name in names:
+        for field in filter(None, _FIELD.findall(name)):
+            if field in inspect.signature(function).parameters:
+                raise TypeError(
+                    f"lock {name!r} would not fill in the parameter {field!r}, so all calls would share one name:"
+                    f" use @{jobs_class}(client).locked({name!r})"
+                )

@@ -4,8 +4,19 @@ They drive the asyncio locks on one daemon thread, so renewal goes on while a bo
 """
 
 from ._hold import Hold
+from ._jobs import Locks
 from ._kinds import RedisLock, RedisMultiLock, RedisReadWriteLock, RedisSemaphore, Redlock
 from ._lock import BaseLock
 from ._scan import scan
 
-__all__ = ["BaseLock", "Hold", "RedisLock", "RedisMultiLock", "RedisReadWriteLock", "RedisSemaphore", "Redlock", "scan"]
+__all__ = [
+    "BaseLock",
+    "Hold",
+    "Locks",
+    "RedisLock",
+    "RedisMultiLock",
+    "RedisReadWriteLock",
+    "RedisSemaphore",
+    "Redlock",
+    "scan",
+]

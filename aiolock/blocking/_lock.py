@@ -8,7 +8,7 @@ from typing import Never, ParamSpec, TypeVar
 
 from .._api.base import LockFacts
 from .._api.driver import give_none, time_out, undo_acquire
-from .._base.functions import check_decorable
+from .._base.functions import check_decorable, refuse_templates
 from .._base.info import LockInfo
 from .._base.keywords import only_wait, refuses_others
 from .._base.options import Default, Duration, check_text, check_wait
@@ -97,6 +97,7 @@ class BaseLock(LockFacts):
     def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
         """As a decorator of a `def`: each call runs inside the lock."""
         check_decorable(function, is_async=False)
+        refuse_templates(self._driver.names, function, "aiolock.blocking.Locks")
 
         @wraps(function)
         def locked(*arguments: P.args, **options: P.kwargs) -> T:

@@ -1,0 +1,1 @@
+"""AsyncLocks and its blocking twin."""

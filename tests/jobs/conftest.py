@@ -1,0 +1,82 @@
+"""A test is written once, with `await`. For the blocking twin, each call into the locks gets a thread."""
+
+import asyncio
+import contextlib
+import functools
+import time
+import types
+
+import pytest
+import redis
+
+from aiolock import AsyncLocks
+from aiolock.blocking import Locks
+
+
+class InAsyncio:
+    kind = AsyncLocks
+
+    def function(self, body):
+        """`body` as a function of this twin's kind. It may return an awaitable, which is waited for."""
+
+        @functools.wraps(body)
+        async def function(*arguments, **keywords):
+            result = body(*arguments, **keywords)
+            return await result if asyncio.iscoroutine(result) else result
+
+        return function
+
+    async def call(self, function, *arguments, **keywords):
+        return await function(*arguments, **keywords)
+
+
+class InThreads:
+    kind = Locks
+
+    def __init__(self):
+        self.loop = asyncio.get_running_loop()
+
+    def function(self, body):
+        @functools.wraps(body)
+        def function(*arguments, **keywords):
+            result = body(*arguments, **keywords)
+            if asyncio.iscoroutine(result):
+                return asyncio.run_coroutine_threadsafe(result, self.loop).result(60)
+            return result
+
+        return function
+
+    async def call(self, function, *arguments, **keywords):
+        return await asyncio.to_thread(function, *arguments, **keywords)
+
+
+@pytest.fixture(params=[InAsyncio, InThreads], ids=["asyncio", "blocking"])
+async def twin(request):
+    return request.param()
+
+
+@pytest.fixture
+def connect(twin, closing):
+    """connect(url) is a client of the twin's kind."""
+    with contextlib.ExitStack() as stack:
+
+        def connect(url, **settings):
+            if twin.kind is Locks:
+                return stack.enter_context(redis.from_url(url, **settings))
+            return closing(redis.asyncio.from_url(url, **settings))
+
+        yield connect
+
+
+@pytest.fixture
+def locks(twin, connect, server):
+    return twin.kind(connect(server.url), prefix="lock:")
+
+
+@pytest.fixture
+def wall(monkeypatch):
+    """The clock that periods go by: set `wall.now`."""
+    wall = types.SimpleNamespace(now=1000 * 3600.0, monotonic=time.monotonic)
+    wall.time = lambda: wall.now
+    monkeypatch.setattr("aiolock._jobs.periods.time", wall)
+    return wall

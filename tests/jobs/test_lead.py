@@ -1,0 +1,129 @@
+"""lead."""
+
+import asyncio
+import contextlib
+
+import anyio
+import pytest
+
+from aiolock import AsyncLocks, AsyncRedisLock, LockConflictError, LockUnavailableError
+
+from ..support.waiting import cancel, until, until_waiting
+
+
+async def test_it_queues_whatever_the_options_say_and_ends_as_the_function_does(twin, connect, server, rival):
+    locks = twin.kind(connect(server.url), wait=0, max_waiters=0)
+    async with (lock := AsyncRedisLock(rival, "boss")):
+        leading = asyncio.create_task(twin.call(locks.lead, "boss", twin.function(lambda hold: hold.name), wait=0))
+        await until_waiting(lock, 1)
+    assert await leading == "boss"
+
+    def fail(hold):
+        raise LockUnavailableError("of some other lock")
+
+    with pytest.raises(LockUnavailableError, match="some other"):
+        await twin.call(locks.lead, "boss", twin.function(fail))
+    assert await lock.info() is None
+
+
+async def test_a_conflict_or_the_other_twins_function_ends_it(twin, locks, server):
+    server.admin.rpush("lock:list", 1)
+    with pytest.raises(LockConflictError):
+        await twin.call(locks.lead, "list", twin.function(lambda hold: None))
+    with pytest.raises(TypeError, match="await"):
+        await twin.call(locks.lead, "boss", lambda hold: None if twin.kind is AsyncLocks else asyncio.sleep(0))
+
+
+@pytest.mark.parametrize("error", [None, KeyError("mine")])
+async def test_it_stands_again_after_a_loss_however_the_function_ended(twin, locks, server, caplog, no_holder_listener, error):
+    terms = []
+
+    def work(hold):
+        terms.append(hold)
+        if len(terms) == 1:
+            server.admin.delete(hold.name)
+            if error:
+                raise error
+        return len(terms)
+
+    assert await twin.call(locks.lead, "boss", twin.function(work)) == 2
+    [record] = [each for each in caplog.records if "deposed" in each.getMessage()]
+    assert error is None or record.exc_info[1] is error
+
+
+async def test_it_outlasts_an_outage_and_warns_once(twin, locks, server, warnings_logged, monkeypatch):
+    monkeypatch.setattr("aiolock._jobs.campaign.WARN_AFTER", 0.01)
+    monkeypatch.setattr("aiolock._core.acquisition.LONG_REPLY_TIME", 0.1)
+    server.kill()
+    leading = asyncio.create_task(twin.call(locks.lead, "boss", twin.function(lambda hold: "led")))
+    try:
+        await until(warnings_logged)
+    finally:
+        server.start()
+    assert await leading == "led"
+    assert sum("can't stand" in each for each in warnings_logged()) == 1
+
+
+async def swallow(hold):
+    with contextlib.suppress(asyncio.CancelledError):
+        await asyncio.Event().wait()
+
+
+async def fail_in_cleanup(hold):
+    try:
+        await asyncio.Event().wait()
+    finally:
+        raise KeyError("cleanup")
+
+
+async def in_a_group(hold):
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(fail_in_cleanup(hold))
+
+
+async def after_a_failed_group(hold):
+    """Before Python 3.13, this leaves the task's count of cancellations raised."""
+
+    async def fail():
+        raise KeyError("child")
+
+    with contextlib.suppress(ExceptionGroup):
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(fail())
+    await asyncio.Event().wait()
+
+
+@pytest.mark.parametrize("work", [swallow, fail_in_cleanup, in_a_group, after_a_failed_group])
+async def test_a_loss_never_ends_it_and_a_cancellation_always_does(client, rival, work):
+    terms, lock = [], AsyncRedisLock(rival, "boss")
+    leading = asyncio.create_task(AsyncLocks(client).lead("boss", lambda hold: terms.append(hold) or work(hold)))
+    await until(lambda: terms)
+    await lock.force_release()
+    await until(lambda: len(terms) == 2 or leading.done())
+    assert [hold.lost for hold in terms] == [True, False]
+    await cancel(leading)
+    assert await lock.info() is None
+
+
+async def test_a_swallowed_cancellation_ends_it_although_the_hold_is_lost(client, server, no_holder_listener):
+    terms = []
+    leading = asyncio.create_task(AsyncLocks(client).lead("boss", lambda hold: terms.append(hold) or swallow(hold)))
+    await until(lambda: terms)
+    server.admin.delete("boss")
+    await cancel(leading)
+    assert [hold.lost for hold in terms] == [True]
+
+
+async def test_an_anyio_scope_cancels_the_leader_once_and_waits_for_it(client, server):
+    tidied = []
+
+    async def work(hold):
+        scope.cancel()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            tidied.append(await client.exists("boss"))
+
+    with anyio.CancelScope() as scope:
+        await AsyncLocks(client).lead("boss", work)
+    assert scope.cancelled_caught and tidied == [1] and not server.admin.exists("boss")
