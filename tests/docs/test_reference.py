@@ -59,13 +59,13 @@ def members_of(export):
     return {name: value for name, value in found.items() if not name.startswith("_") or name in PROTOCOLS}
 
 
-def keywords_of(function):
-    """Each named parameter and its default, with `**options` spelt out."""
+def keywords_of(function, spelt_out=True):
+    """Each named parameter and its default, with `**options` if `spelt_out`."""
     found = {}
     for parameter in inspect.signature(function).parameters.values():
-        if parameter.kind is parameter.VAR_KEYWORD and typing.get_origin(parameter.annotation) is typing.Unpack:
+        if spelt_out and typing.get_origin(parameter.annotation) is typing.Unpack:
             [options] = typing.get_args(parameter.annotation)
-            defaults = keywords_of(aiolock.AsyncRedisLock)
+            defaults = keywords_of(aiolock.AsyncRedisLock) | {"permits": None, "resizable": False}
             found |= {option: defaults[option] for option in options.__annotations__}
         elif parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY) and parameter.name != "self":
             found[parameter.name] = parameter.default
@@ -74,7 +74,7 @@ def keywords_of(function):
 
 def arguments_of(name, export):
     """The keywords of a function, or of a class that users construct."""
-    constructed = name.endswith(("Lock", "Semaphore", "Redlock")) and "Base" not in name
+    constructed = name.endswith(("Lock", "Locks", "Semaphore", "Redlock")) and "Base" not in name
     return keywords_of(export) if constructed or inspect.isfunction(export) else {}
 
 
@@ -100,8 +100,9 @@ def missing_from_page(page, module, name):
     export, twin = getattr(module, name), twin_of(module, name)
     headings = [twin] if module is aiolock else [module.__name__] if module is compat else [module.__name__, twin]
     own = code_under(page, *headings, *["Error"] * name.endswith("Error"))
-    shared = isinstance(export, type) and module is not compat and re.search("(Lock|Semaphore|Redlock)$", name)
+    shared = isinstance(export, type) and module is not compat and re.search("(Locks?|Semaphore|Redlock)$", name)
     spans = own + (code_under(page, "AsyncBaseLock", "Option") if shared else [])
+    spans += code_under(page, "AsyncRedisSemaphore") if name.endswith("Locks") else []
 
     def said(pattern, among=spans):
         return any(re.search(pattern, span) for span in among)
@@ -114,7 +115,9 @@ def missing_from_page(page, module, name):
     for member, method in methods_of(export).items():
         calls = [span for span in spans if re.search(rf"\b{member}\(", span)]
         missing += [
-            f"{member}({key})" for key, value in keywords_of(method).items() if not said(spelling(key, value), calls)
+            f"{member}({key})"
+            for key, value in keywords_of(method, False).items()
+            if not said(spelling(key, value), calls)
         ]
     return missing
 
@@ -125,6 +128,7 @@ def missing_from_docstrings(module, name):
     lineage = [each for each in getattr(export, "__mro__", [export]) if is_ours(each)]
     if module is not compat and arguments_of(name, export):
         lineage += [getattr(aiolock, twin_of(module, name)), aiolock.AsyncRedisLock]
+        lineage += [aiolock.AsyncRedisSemaphore] if name.endswith("Locks") else []
     elif module is compat:
         lineage.append(compat.AsyncLock)
     text = "\n".join(each.__doc__ or "" for each in lineage)
@@ -138,7 +142,7 @@ def missing_from_docstrings(module, name):
         if not (described(member, text) if value is None else value.__doc__):
             missing.append(member)
     for member, method in methods_of(export).items():
-        missing += [f"{member}({key})" for key in keywords_of(method) if not described(key, method.__doc__)]
+        missing += [f"{member}({key})" for key in keywords_of(method, False) if not described(key, method.__doc__)]
     return missing
 
 

@@ -35,7 +35,9 @@ async def test_a_conflict_or_the_other_twins_function_ends_it(twin, locks, serve
 
 
 @pytest.mark.parametrize("error", [None, KeyError("mine")])
-async def test_it_stands_again_after_a_loss_however_the_function_ended(twin, locks, server, caplog, no_holder_listener, error):
+async def test_it_stands_again_after_a_loss_however_the_function_ended(
+    twin, locks, server, caplog, no_holder_listener, error
+):
     terms = []
 
     def work(hold):
@@ -64,24 +66,34 @@ async def test_it_outlasts_an_outage_and_warns_once(twin, locks, server, warning
     assert sum("can't stand" in each for each in warnings_logged()) == 1
 
 
-async def swallow(hold):
+def start_leading(client, work, terms):
+    """A term is added to `terms` once `work` is idle."""
+
+    async def idle(hold):
+        terms.append(hold)
+        await asyncio.Event().wait()
+
+    return asyncio.create_task(AsyncLocks(client).lead("boss", lambda hold: work(lambda: idle(hold))))
+
+
+async def swallow(idle):
     with contextlib.suppress(asyncio.CancelledError):
-        await asyncio.Event().wait()
+        await idle()
 
 
-async def fail_in_cleanup(hold):
+async def fail_in_cleanup(idle):
     try:
-        await asyncio.Event().wait()
+        await idle()
     finally:
         raise KeyError("cleanup")
 
 
-async def in_a_group(hold):
+async def in_a_group(idle):
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(fail_in_cleanup(hold))
+        tasks.create_task(fail_in_cleanup(idle))
 
 
-async def after_a_failed_group(hold):
+async def after_a_failed_group(idle):
     """Before Python 3.13, this leaves the task's count of cancellations raised."""
 
     async def fail():
@@ -90,13 +102,13 @@ async def after_a_failed_group(hold):
     with contextlib.suppress(ExceptionGroup):
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(fail())
-    await asyncio.Event().wait()
+    await idle()
 
 
 @pytest.mark.parametrize("work", [swallow, fail_in_cleanup, in_a_group, after_a_failed_group])
 async def test_a_loss_never_ends_it_and_a_cancellation_always_does(client, rival, work):
     terms, lock = [], AsyncRedisLock(rival, "boss")
-    leading = asyncio.create_task(AsyncLocks(client).lead("boss", lambda hold: terms.append(hold) or work(hold)))
+    leading = start_leading(client, work, terms)
     await until(lambda: terms)
     await lock.force_release()
     await until(lambda: len(terms) == 2 or leading.done())
@@ -107,7 +119,7 @@ async def test_a_loss_never_ends_it_and_a_cancellation_always_does(client, rival
 
 async def test_a_swallowed_cancellation_ends_it_although_the_hold_is_lost(client, server, no_holder_listener):
     terms = []
-    leading = asyncio.create_task(AsyncLocks(client).lead("boss", lambda hold: terms.append(hold) or swallow(hold)))
+    leading = start_leading(client, swallow, terms)
     await until(lambda: terms)
     server.admin.delete("boss")
     await cancel(leading)
