@@ -5,8 +5,11 @@ import random
 from functools import partial
 
 import pytest
+import redis
 
 from aiolock import AsyncRedisLock, AsyncRedisReadWriteLock, AsyncRedisSemaphore, AsyncRedlock
+from aiolock._store.keys import keys_of
+from aiolock._store.scripts import load
 
 from ..support.topologies import ClusterGroup
 from ..support.waiting import cancel, until, until_waiting, use
@@ -224,3 +227,19 @@ async def test_a_full_server_lets_reconnecting_waiters_carry_on(server, client, 
     finally:
         server.admin.config_set("maxmemory", 0)
     assert order == [0, 1, 2]
+
+
+def test_a_full_server_admits_a_dropped_waiter_beside_a_holder_but_no_newcomer(server):
+    source, keys = load("acquire", None, True, False, 0).source, keys_of(b"job", True).all
+
+    def attempt(owner, ticket):
+        return server.admin.eval(source, len(keys), *keys, owner, "semaphore:5", 600_000, "L", ticket, "[]")[0]
+
+    assert attempt("a:1", 0) == "granted"
+    server.admin.config_set("maxmemory", 1)
+    try:
+        with pytest.raises(redis.ResponseError, match="maxmemory"):
+            attempt("b:1", 0)
+        assert attempt("c:1", 5) == "granted"
+    finally:
+        server.admin.config_set("maxmemory", 0)

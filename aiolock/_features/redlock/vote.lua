@@ -2,7 +2,7 @@
 -- ticket: 0, or when the caller was first refused, which is the same on every server. standing: 'new'; 'starving' if it
 -- has waited long, so that a free name is kept for it against rivals who are nearer; or 'holder' if it has a majority.
 local owner, ttl, who, ticket, standing = unpack(ARGV)
--- uses: base, redisson, mutex, hold_back, queue, answers
+-- uses: base, channels, mutex, hold_back, granting, queue, answers
 local priority = KEYS[6]
 ticket = tonumber(ticket)
 

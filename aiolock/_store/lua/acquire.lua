@@ -21,25 +21,26 @@ if not SHARED and ticket == '0' and call('exists', name, queue, vanished) == 0 t
   if last then call('set', last_fence, int(last), 'keepttl') else call('del', last_fence) end
 end
 
--- uses: KIND, hold_back, roll, queue, answers
+-- uses: KIND, vanished, hold_back, granting
 ticket, most, resizable = tonumber(ticket), tonumber(most or ''), resizable == '1'
 local waited = ticket > 0
-local skipped, refused = false, false
-
-if call('exists', name, queue) == 0 then
-  notice_flush(ticket, queue)
-  if not held_back(true) then
-    tidy_up()
-    return take(owner, mode, ttl, who, waited)
-  end
-  if intent ~= 'T' then publish(queue, '0') end -- those who lost their places come back with their tickets
-end
 
 open()
 local holds = found
 if conflicts(resizable) then return {'conflict', holds} end
 local description = regrant(owner, tonumber(ttl))
 if description then return granted_before(description) end
+
+-- With room and no queue, there is no turn to wait for. A former waiter goes the long way, which a full server allows.
+local vacant = found == 'nothing'
+if (vacant or not waited) and has_room() and fits(mode) and not reserved(owner) and not is_queued() then
+  if vacant then notice_flush(ticket, queue) end
+  if not held_back(vacant) then return take(owner, mode, ttl, who, waited) end
+  if vacant and intent ~= 'T' then publish(queue, '0') end -- those who lost their places come back with their tickets
+end
+
+-- uses: roll, queue, answers
+local skipped, refused = false, false
 
 if not reserved(owner) then
   local entry = owner .. ' ' .. mode
@@ -48,15 +49,17 @@ if not reserved(owner) then
   skipped = score < 0 or (score == 0 and waited)
   ticket = score ~= 0 and math.abs(score) or ticket
   if skipped and score == 0 and not verdict then notice_flush(ticket, queue) end
+  local last_ticket
   if ticket > 0 then
     dequeue(owner, mode) -- even if it isn't there: after one write, a full server lets a script go on
   else
     refused = most and intent ~= 'T' and is_crowded(most)
     if refused then intent = 'T' end
-    ticket = math.max(microseconds(), (call('zrange', queue, -1, -1, 'withscores')[2] or 0) + 1)
+    last_ticket = call('zrange', queue, '-1', '-1', 'withscores')[2]
+    ticket = math.max(microseconds(), (last_ticket or 0) + 1)
   end
   call('zadd', queue, int(ticket), entry .. (intent == 'L' and ' L' or ' P'))
-  if call('pttl', queue) < 0 then call('pexpire', queue, QUEUE_MS) end
+  if not last_ticket and call('pttl', queue) < 0 then call('pexpire', queue, QUEUE_MS) end
   mark(client_of(owner), '1')
   local other_kind = advance(owner) or (conflicts(resizable) and found) -- a turn may have made the key
   if other_kind and holds == 'nothing' then
@@ -73,8 +76,8 @@ if reserved(owner) then
   local reply = take(owner, mode, ttl, who, skipped)
   advance(owner, 1) -- opening the key may have freed an expired permit
   announce()
-  tidy_up()
   local _, _, successor, client = head_of_queue()
+  if not successor then tidy_up() end
   if client == client_of(owner) then reply[4] = successor end
   return reply
 end

@@ -5,17 +5,8 @@
 --    how sure that is, 1 if max_waiters turned it away, whether scripts may publish or -1}
 -- How sure is 'sure'; 'undecided' if whoever is in the way may in a moment turn out to be dead or to have left; or
 -- 'asked' if a vanished holder was at work when it last said, and has been asked again.
--- uses: base, channels, fence, vanished, KIND, hold_back, queue
--- gives: take, granted_before, busy
-local function take(owner, mode, ttl, who, skipped)
-  local now = microseconds()
-  local fence = record_fence(now, now)
-  grant(owner, mode, ttl, describe(fence, now, who))
-  note_grant()
-  return {'granted', fence, skipped and 1 or 0}
-end
-
-local function granted_before(description) return {'granted', tonumber(description:match('^%d+')), 0} end
+-- uses: channels, vanished, KIND, hold_back, queue
+-- gives: busy
 
 -- `leaves`: the caller keeps no place. `its_channel`: where it listens by now, and must learn if that is of no use.
 local function busy(holds, ticket, leaves, its_channel, skipped, refused)

@@ -10,7 +10,8 @@ local QUEUE_MS = '30000' -- how long the queue and the roll outlive their last w
 -- Every number that a command takes as an integer goes through this: Redis 7.2.0 to 7.2.4 would write 1e+8.
 local function int(number) return string.format('%.0f', number) end
 
+local time -- read once, as newer servers stop the clock for a script anyway
 local function microseconds()
-  local time = call('time')
+  time = time or call('time')
   return time[1] * 1000000 + time[2]
 end

@@ -1,5 +1,5 @@
 -- Ends the wait for all vanished holders, known or not. See vanished.lua. Replies 'held' if there were any, else 'gone'.
--- uses: base, channels, vanished
+-- uses: base, channels, audience, vanished
 local now = microseconds()
 local recorded = call('zrangebyscore', vanished, int(now), '+inf', 'limit', '0', '1')[1]
 local vacant = call('exists', name) == 0

@@ -2,10 +2,11 @@
 -- The index counts only while the hash has the field INDEXED, whose value format 1 takes for an expired
 -- reservation: so any script that doesn't keep the index up to date deletes that field.
 -- uses: base
--- gives: FEW, indexed, scanned, taken, used, weight_of, load_expiries, note_expiry, extreme, expire_at
+-- gives: INDEXED, FEW, indexed, scanned, known, taken, used, weight_of, load_expiries, note_expiry, extreme, expire_at
 local INDEXED = 'aiolock:indexed'
 local FEW, EXPIRED_A_PASS = 24, 500
 local indexed, scanned, taken = false, {}, 0
+local known = {} -- values that were read from the hash and have not changed since; false if there is none
 local weighted, used = mode:find('^weighted'), 0 -- `used`: the permits of the `taken` entries; INDEXED ends with it
 
 -- The mode of a weighted hold is 'weighted:<limit>:<permits>'.
@@ -26,7 +27,8 @@ local function scan_hash(now)
     if expiry and expiry < now then
       call('hdel', name, fields[i])
     elseif expiry then
-      scanned[fields[i]], taken, used = expiry, taken + 1, used + weight_of(mode)
+      scanned[fields[i]], known[fields[i]] = expiry, fields[i + 1]
+      taken, used = taken + 1, used + weight_of(mode)
       ours = ours and fields[i]:sub(15, 15) == '8' -- the version digit of its uuid
     end
   end
@@ -38,9 +40,8 @@ local function scan_hash(now)
   indexed = true
 end
 
--- Removes expired entries, and counts the rest.
-local function load_expiries(now)
-  local summary = call('hget', name, INDEXED)
+-- Removes expired entries, and counts the rest. `summary` is the value of INDEXED.
+local function load_expiries(now, summary)
   taken = summary and call('zcard', index) or 0
   indexed = taken > 0
   if not indexed then return scan_hash(now) end
@@ -51,12 +52,14 @@ local function load_expiries(now)
     used = used - weight_of(stored and stored:match(' (%S+)') or '')
   end
   call('hdel', name, unpack(expired))
+  known = {}
   taken = taken - call('zrem', index, unpack(expired))
   if weighted then store_used() end
 end
 
--- With no `expiry`, the entry is gone.
+-- Follows every change of an entry. With no `expiry`, it is gone.
 local function note_expiry(owner, mode, expiry)
+  known[owner] = nil
   local change
   if indexed then
     change = expiry and call('zadd', index, int(expiry), owner) or -call('zrem', index, owner)

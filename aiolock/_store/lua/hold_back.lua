@@ -1,5 +1,5 @@
 -- Decides whether a grant must wait for a vanished holder, as vanished.lua describes.
--- uses: base, channels, vanished
+-- uses: base, channels, audience, vanished
 -- gives: verdict, notice_flush, held_back, note_grant, awaits_evicted
 local verdict -- a script asks only once: {ms until the next look, the holder that has answered}
 local has_notes = false
@@ -38,7 +38,7 @@ local function ask_listeners()
 end
 
 local function judge(unaccounted)
-  local last = call('zrange', vanished, '-1', '-1', 'withscores')
+  local last = unrecorded and {} or call('zrange', vanished, '-1', '-1', 'withscores')
   local left = last[1] and (last[2] - microseconds()) / 1000 or 0
   has_notes = last[1] ~= nil
   if left <= 0 then return unaccounted and ask_listeners() or nil end

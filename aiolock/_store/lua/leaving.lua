@@ -1,13 +1,14 @@
 -- The steps of every script that ends a hold.
--- uses: base, channels, redisson, KIND, roll, queue
+-- uses: base, channels, redisson, vanished, KIND, roll, queue
 -- gives: leave, forget_vanished, pass_on, wake_redisson
-local noted_before = call('exists', vanished) == 1
+local queued = is_queued()
+local noted_before = not unrecorded
 
 -- Returns whether `owner` had a hold.
 local function leave(owner, mode, min_hold)
   local held
   held, released = remove(owner, min_hold)
-  if not held then dequeue(owner, mode) end
+  if not held and dequeue(owner, mode) then queued = is_queued() end
   return held
 end
 
@@ -22,7 +23,7 @@ end
 -- `ends_soon`: what is left of the hold ends at a time that waiters don't know. Returns whether the name is free.
 local function pass_on(held, ends_soon)
   if held then publish(queue .. ':left', '0') end
-  if call('exists', queue) == 1 then
+  if queued then
     if held and found == 'nothing' and not SHARED then
       asked, yielded = yield_to_redisson(asked, yielded, not asked and tonumber(select(2, head_of_queue()) or ''))
     end

@@ -1,6 +1,6 @@
 -- The queue: a sorted set of '<owner> <mode> <L or P>' by ticket. L: its client listens. P: it polls, or is still
 -- subscribing. A negative ticket: it has been offered its turn.
--- uses: base, channels, redisson, KIND, hold_back, roll
+-- uses: base, channels, audience, redisson, KIND, hold_back, roll
 -- gives: pause, released, client_of, dequeue, head_of_queue, advance, is_crowded, look_in, announce, tidy_up, RETURN_MS
 local LOOK_MS = 5000
 local RETURN_MS = 400 -- for a client whose subscription has dropped: it may be dead, or only reconnecting
@@ -8,6 +8,7 @@ local SWEEP = 200 -- the most waiters that one pass removes
 local OFFERS = 100 -- the most turns that it offers; each that is claimed leads to one more
 local pause -- after advance(): the ms until the queue can move on, if no message will say so
 local gone = {}
+local offered = false -- the queue has a turn that this script offered
 local released = false -- this script has seen a holder leave
 
 local function client_of(owner) return owner and owner:match('^[^:]+') end
@@ -32,6 +33,7 @@ end
 
 local function dequeue(owner, mode)
   local entry = owner .. ' ' .. mode
+  offered = false
   return call('zrem', queue, entry .. ' L', entry .. ' P') > 0
 end
 
@@ -117,7 +119,7 @@ local function advance(caller, offers)
       reserve(owner, mode, TURN_MS) -- first, since a migrating slot may stop the script here
       call('zadd', queue, '-' .. ticket, entry)
       note_grant()
-      offers = offers - 1
+      offers, offered = offers - 1, true
     end
   end
   pause = 0
@@ -151,7 +153,7 @@ local function announce()
 end
 
 local function tidy_up()
-  if not (called or asked) or call('exists', queue) == 1 then return end
+  if not (called or asked) or offered or call('exists', queue) == 1 then return end
   -- Two that alternate empty the queue at each grant and never free the name, so `asked` must last a moment longer.
   if asked and found == 'mutex' then call('pexpire', roll, '500') else end_roll() end
 end

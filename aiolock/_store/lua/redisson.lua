@@ -1,13 +1,9 @@
 -- All that it takes to share a name with Redisson.
--- uses: base, channels
--- gives: REDISSON_MODE, redisson_channel, is_redisson_lock, yield_to_redisson, left_to_redisson
+-- uses: base, channels, audience
+-- gives: REDISSON_MODE, is_redisson_lock, yield_to_redisson, left_to_redisson
 
 -- Its read-write lock takes a hash without a field `mode` as free. Format 1 skips a value that starts so.
 local REDISSON_MODE = '- - 0 aiolock'
-
-local function redisson_channel()
-  return 'redisson_lock__channel:' .. (name:find('{', 1, true) and name or '{' .. name .. '}')
-end
 
 local function is_redisson_lock()
   local field = call('hlen', name) == 1 and call('hgetall', name)

@@ -1,14 +1,25 @@
 -- Removes whatever `owner` has (a hold, a turn, a place in the queue) and passes the name on.
 -- A hold that is younger than `min_hold` ms stays for the rest of that time. Replies 'held' if it was one, else 'gone'.
 local owner, mode, min_hold = unpack(ARGV)
--- uses: base, channels, redisson
+-- uses: base, channels
 
 -- A short cut for a mutex that nobody of ours waits for.
-if not (SHARED or min_hold) and call('exists', queue, vanished) == 0 and type(redis.pcall('hget', name, owner)) == 'string' then
+local alone = not min_hold and call('exists', queue, vanished) == 0
+if alone and not SHARED and type(redis.pcall('hget', name, owner)) == 'string' then
   call('del', name, roll)
   publish(redisson_channel(), '0')
   publish(queue .. ':left', '0')
   return 'held'
+end
+
+-- The same for a permit or a read.
+-- uses: KIND
+if alone and SHARED then
+  open()
+  if not reserved(owner) and remove(owner) then
+    publish(queue .. ':left', '0')
+    return 'held'
+  end
 end
 
 -- uses: leaving

@@ -1,7 +1,7 @@
 -- How a read-write lock or a semaphore is stored: the same functions as mutex.lua.
 -- Beside KIND, each field is an owner, with the value '<expiry in ms> <mode> <count> <description>'.
 -- Count 0 is a reservation. Each entry has its own expiry, and the key lasts as long as the latest.
--- The script's own `mode` says which kind it expects.
+-- The script's own `mode` says which kind it expects, and its `owner` whose entry it will ask for.
 -- uses: base, redisson, survey, expiries
 -- gives: found, open, conflicts, same_kind, has_room, fits, is_full, reserved, next_expiry, any_holder
 -- gives: reserve, grant, regrant, remove, evict, entry_of, store, fit_key_to_entries
@@ -16,8 +16,9 @@ local ours = false -- the key is of that family
 local found, ttl_left, now, writing = 'nothing', -2, 0, false
 
 local function entry_of(owner)
-  local stored = ours and call('hget', name, owner)
-  local expiry, mode, count, about = (stored or ''):match('^(%d+) (%S+) (%d+) (.*)')
+  if not ours then return end
+  if known[owner] == nil then known[owner] = call('hget', name, owner) end
+  local expiry, mode, count, about = (known[owner] or ''):match('^(%d+) (%S+) (%d+) (.*)')
   if expiry and tonumber(expiry) >= now then
     return {expiry = tonumber(expiry), mode = mode, count = count, about = about}
   end
@@ -27,7 +28,7 @@ local function fit_key_to_entries()
   local last = taken > 0 and select(2, extreme(true))
   if last and last >= now then return expire_at(last) end
   call('del', name, index) -- with any expired entries that a bounded sweep has left
-  found, ours, indexed, taken, used = 'nothing', false, false, 0, 0
+  found, ours, indexed, taken, used, known = 'nothing', false, false, 0, 0, {}
 end
 
 local function conflicts(resizable)
@@ -35,11 +36,13 @@ local function conflicts(resizable)
 end
 
 local function open()
-  found, ttl_left = survey()
+  if now > 0 then return end -- it is open, and kept up to date
+  local _, summary
+  found, ttl_left, _, _, summary, known[NOBODY], known[owner] = survey(INDEXED, NOBODY, owner)
   now = math.floor(microseconds() / 1000)
   ours = family_of(found) == family
   if not ours then return end
-  load_expiries(now)
+  load_expiries(now, summary)
   if taken == 0 then fit_key_to_entries() end
   local alone = taken == 1 and kind == 'read-write' and entry_of(extreme(true)) -- as a writer always is
   writing = (alone and alone.mode == 'write') or entry_of(NOBODY)

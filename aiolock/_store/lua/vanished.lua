@@ -16,13 +16,23 @@
 --   evicted      when a hold was last force-released
 --   dismissed    when all vanished holders were force-released
 -- uses: base
--- gives: record, note, noted, ANSWER_MS, POLL_MS, WAKE_MS, YOUTH_MS, BRIEF_MS, MINUTE_MS, EVICTED, RELEASED
+-- gives: unrecorded, is_queued, record, note, noted
+-- gives: ANSWER_MS, POLL_MS, WAKE_MS, YOUTH_MS, BRIEF_MS, MINUTE_MS, EVICTED, RELEASED
 local ANSWER_MS, POLL_MS = 750, 50
 local WAKE_MS, YOUTH_MS = 50, 350 -- for waiters to show themselves; for a hold to begin listening
 local BRIEF_MS, MINUTE_MS = 5000, 60000
 local EVICTED, RELEASED = 0, 1
+local unrecorded = false -- the set is known not to exist
+
+-- Whether the name has a queue. The same command looks for this set, since EXISTS counts a key each time it is named.
+local function is_queued()
+  local count = call('exists', queue, vanished, vanished)
+  unrecorded = count < 2
+  return count % 2 == 1
+end
 
 local function record(member, score, ms)
+  unrecorded = false
   call('zadd', vanished, int(score), member)
   if call('pttl', vanished) < ms then call('pexpire', vanished, int(ms)) end
 end
