@@ -230,6 +230,7 @@ class Driver(ABC):
 
     async def wait_released(self, wait: float) -> bool:
         runtime = current_runtime()
+        await check_selections(runtime.background, self._clients)
         return await wait_released(runtime, self.sessions(runtime), self.names, self.inspect, wait)
 
     async def _inspect_all(self) -> list[LockInfo | None]:

@@ -14,7 +14,7 @@ def grant_to_reenter(held: dict[HoldState, Grant], claim: Claim, reentry: Reentr
     """
     if claim.mode.counted:
         return None
-    reads = False
+    reads = writes = False
     for hold, grant in list(held.items()):
         hold.end_skipped_block()
         lost = grant.lost_error() is not None
@@ -24,7 +24,9 @@ def grant_to_reenter(held: dict[HoldState, Grant], claim: Claim, reentry: Reentr
             reads |= claim.mode.covers(hold.mode_of(grant)) and not lost
         elif reentry == "task" or (hold.scope is not None and hold.scope.encloses_caller()):
             return grant
-    if reads and not any(hold.mode_of(grant).covers(claim.mode) for hold, grant in held.items()):
+        else:
+            writes = True
+    if reads and not writes:
         why = "from read to write: release it first"
         raise named(LockConflictError, claim.name, f"can't upgrade lock {claim.name!r} {why}")
     return None

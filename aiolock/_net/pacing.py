@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from .._base import clock
+from .._base.frozen import keep_timers_going
 
 T = TypeVar("T")
 
@@ -32,6 +33,7 @@ class Ticker:
 
     def start(self) -> None:
         if self.running is None:
+            keep_timers_going(self._loop)  # freezegun may have been imported since the loop was first used
             self._since = clock.now()
             self.running = self._loop.call_later(TICK, self._due)
 

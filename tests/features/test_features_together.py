@@ -149,6 +149,17 @@ def test_a_blocking_read_that_outlasts_its_write_is_a_read(sync_client):
         assert lock.read.owned() and not lock.write.owned()
 
 
+async def test_a_write_that_was_lost_does_not_hide_an_upgrade(client):
+    lock = AsyncRedisReadWriteLock(client, "n")
+    write = await lock.write.acquire()
+    await lock.write.force_release()
+    with pytest.raises(LockLostError):
+        await write.extend()
+    async with lock.read:
+        with pytest.raises(LockConflictError, match="can't upgrade"):
+            await lock.write.acquire(wait=0)
+
+
 # extend, and cancellation
 
 
@@ -251,6 +262,14 @@ async def test_one_server_does_not_end_a_redlocks_wait_for_strings(server, closi
                 first.admin.set("n", first.admin.incr("rival"), ex=LONG)
                 await asyncio.sleep(0.02)
             assert not waiting.result()
+
+
+async def test_wait_released_refuses_a_client_that_has_selected_another_db(server, closing):
+    client = closing(server.client(single_connection_client=True))
+    lock = AsyncRedisLock(client, "n")
+    await client.select(3)
+    with pytest.raises(TypeError, match="select"):
+        await lock.wait_released(0)
 
 
 @pytest.mark.parametrize("first", [True, False], ids=["the first read", "a later one"])

@@ -118,3 +118,21 @@ def test_a_split_vote_does_not_wait_for_a_silent_server(server):
     """
     with Server() as second, Server() as third:
         play(server, source, f"import signal\nOTHERS, SILENT = {[second.url, third.url], third.process.pid!r}")
+
+
+@pytest.mark.full
+def test_a_silent_server_is_given_up(server):
+    source = """
+        async def main():
+            lock = AsyncRedisLock(redis.asyncio.from_url(URL), "job")
+            await lock.locked()
+            os.kill(SILENT, signal.SIGSTOP)
+            import freezegun  # after the loop's first use
+            with freezegun.freeze_time("2020-01-01"):
+                signal.alarm(10)
+                [error] = await asyncio.gather(lock.try_acquire(), return_exceptions=True)
+            os.kill(SILENT, signal.SIGCONT)
+            assert isinstance(error, LockUnavailableError)
+        asyncio.run(main())
+    """
+    play(server, source, f"import signal\nSILENT = {server.process.pid}")

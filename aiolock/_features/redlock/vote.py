@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 from ..._base.errors import LockConflictError, LockError, unavailable
-from ..._base.frozen import keep_timers_going
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -81,7 +80,6 @@ class Vote(Generic[A, T]):
         self._result = result
         self._grace = grace
         self._timer: asyncio.TimerHandle | None = None
-        keep_timers_going(result.get_loop())
         for ballot in ballots:
             ballot.add_done_callback(self._count)
 
