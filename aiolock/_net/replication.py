@@ -146,7 +146,9 @@ class Replication:
             self._connection.close(ConnectionResetError("the master has become a replica"))
             return
         writes, self._writes = self._writes, []
-        self._writes += [each for each in writes if self._review(each, info, asked)]
+        waited_for = max(each.offset or 0 for each in writes)
+        slow = health.lacking(info, waited_for) if health and waited_for else []
+        self._writes += [each for each in writes if self._review(each, info, asked, slow)]
         if self._writes:
             self._wait()
 
@@ -183,10 +185,12 @@ class Replication:
         if written and not isinstance(error, ClosedByUs | TimeoutError):
             self._support.hung_up()
 
-    def _review(self, unconfirmed: _Unconfirmed, info: ServerInfo, asked: float) -> bool:
-        """Let a write go on if it may. Returns whether a replica still lacks it."""
+    def _review(self, unconfirmed: _Unconfirmed, info: ServerInfo, asked: float, slow: list[str]) -> bool:
+        """Let a write go on if it may. Returns whether a replica still lacks it.
+
+        The `slow` replicas have let a slice pass already, so a write that is out of time doesn't give them another.
+        """
         health, write, now = self._health, unconfirmed.write, clock.now()
-        tried = unconfirmed.offset is not None
         if unconfirmed.offset is None:
             unconfirmed.offset, unconfirmed.missed_at = info.offset, now + MISSED_AFTER - SLICE_MS / 1000
         lacking = health.lacking(info, unconfirmed.offset) if health else []
@@ -194,7 +198,7 @@ class Replication:
         if health and asked >= unconfirmed.missed_at:
             while lacking:
                 health.leave_out(lacking.pop(), unconfirmed.offset, now)
-        if write is not None and (not lacking or (tried and _out_of_time(write, now))):
+        if write is not None and (not lacking or (set(lacking) <= set(slow) and _out_of_time(write, now))):
             unconfirmed.write = None
             self._pass(write, unconfirmed.reply, copies)
         return bool(lacking)

@@ -102,6 +102,20 @@ async def test_only_a_server_that_has_just_started_holds_the_first_acquire_back(
     assert await entry(world, rival) == pytest.approx(age + delay, abs=0.01)
 
 
+@pytest.mark.parametrize("begins_at", [0.1, 0.11, 0.12, 0.13])
+@simulated
+async def test_a_short_lease_outlasts_a_stall_that_another_write_began(world, server, proxy, flaky, begins_at):
+    replica, proxy.latency = Replica(server), 0.004
+    await entry(world, flaky)
+    replica.freeze()
+    other = asyncio.create_task(entry(world, flaky))
+    await asyncio.sleep(begins_at)
+    async with AsyncRedisLock(flaky, "short", lease=0.15) as hold:
+        await asyncio.sleep(1)
+        assert not hold.lost
+    await other
+
+
 @pytest.mark.parametrize("trouble", [Replica.freeze, Replica.kill])
 @simulated
 async def test_a_failed_replica_costs_one_stall(world, server, rival, trouble):
