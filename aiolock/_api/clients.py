@@ -14,42 +14,33 @@ from .._net.libraries import (
     library_of,
 )
 from .._net.overrides import MOCK_ADVICE, guarded_names, is_mock, refuse_overrides
-from .._net.settings import pool_of
 from .._net.twins import twin_of
 from .._store.keys import is_reserved
 
 __all__ = ["Client", "SyncClient", "asyncio_twin", "check_client", "check_key_on", "check_name_on", "errors_of"]
 
 
-def check_client(client: Client, blocking_name: str = "RedisLock") -> Client:
-    """`blocking_name` is the caller's twin in aiolock.blocking."""
-    if _is_plain(client, sync=False):
+def check_client(client: Client, blocking_name: str = "RedisLock", sync: bool = False) -> Client:
+    """`blocking_name` is the caller's, or its twin's, in aiolock.blocking."""
+    # Each new lock asks, so for a plain client of one server most is worked out once a class.
+    pool = getattr(client, "connection_pool", None)
+    guarded = guarded_names(type(client), type(pool), getattr(pool, "connection_class", None), sync)  # type: ignore[arg-type]
+    if guarded is not None and guarded.isdisjoint(client.__dict__) and guarded.isdisjoint(pool.__dict__):
         return client
-    if not is_asyncio_client(client):
-        hint = "; make one with redis.asyncio.from_url()" if isinstance(client, str) else ""
-        if is_sync_client(client):
-            hint = f"; for a synchronous client, use aiolock.blocking.{blocking_name}"
-        raise _wrong_kind("a redis.asyncio client", client, hint)
-    refuse_overrides(client, sync=False)
-    _refuse_replicas(client)
+    if not (is_sync_client if sync else is_asyncio_client)(client):
+        raise _wrong_kind(client, blocking_name, sync)
+    refuse_overrides(client, sync)
+    if not getattr(pool, "is_master", True) and is_sentinel_pool(pool):
+        raise ValueError("client must come from master_for(), not slave_for(): a replica can't hold a lock")
     return client
 
 
 def asyncio_twin(client: SyncClient, blocking_name: str = "RedisLock") -> Client:
     """An asyncio client with the settings of `client`, for the locks alone. It needs no loop, I/O or closing.
 
-    Raises TypeError for a setting that can't be carried over. `blocking_name` is the caller's, in aiolock.blocking.
+    Raises TypeError for a setting that can't be carried over.
     """
-    if _is_plain(client, sync=True):
-        return cast(Client, twin_of(client))
-    if not is_sync_client(client):
-        hint = "; make one with redis.from_url()" if isinstance(client, str) else ""
-        if is_asyncio_client(client):
-            prefix = "Async" if blocking_name[0].isupper() else ""  # a function has the same name in both
-            hint = f"; for an asyncio client, use aiolock.{prefix}{blocking_name}"
-        raise _wrong_kind("a synchronous redis client", client, hint)
-    refuse_overrides(client, sync=True)
-    _refuse_replicas(client)
+    check_client(cast(Client, client), blocking_name, sync=True)
     return cast(Client, twin_of(client))
 
 
@@ -78,21 +69,17 @@ def check_key_on(client: Client, name: str) -> str:
     return name
 
 
-def _is_plain(client: object, sync: bool) -> bool:
-    """Whether it is for one server, and overrides nothing. Each new lock asks, so most is worked out once a class."""
-    pool = getattr(client, "connection_pool", None)
-    kinds: tuple[type, type] = type(client), type(pool)
-    guarded = guarded_names(*kinds, getattr(pool, "connection_class", None), sync)
-    return guarded is not None and guarded.isdisjoint(client.__dict__) and guarded.isdisjoint(pool.__dict__)
-
-
-def _refuse_replicas(client: Client | SyncClient) -> None:
-    pool = pool_of(client)
-    if not getattr(pool, "is_master", True) and is_sentinel_pool(pool):
-        raise ValueError("client must come from master_for(), not slave_for(): a replica can't hold a lock")
-
-
-def _wrong_kind(wanted: str, client: object, hint: str) -> TypeError:
+def _wrong_kind(client: object, blocking_name: str, sync: bool) -> TypeError:
+    hint = ""
+    if is_mock(client):
+        hint = f"; {MOCK_ADVICE}"
+    elif isinstance(client, str):
+        hint = f"; make one with redis.{'' if sync else 'asyncio.'}from_url()"
+    elif is_sync_client(client):
+        hint = f"; for a synchronous client, use aiolock.blocking.{blocking_name}"
+    elif is_asyncio_client(client):
+        prefix = "Async" if blocking_name[0].isupper() else ""  # a function has the same name in both
+        hint = f"; for an asyncio client, use aiolock.{prefix}{blocking_name}"
     # Only the type is shown: a URL may hold a password.
     kind = f"{type(client).__module__}.{type(client).__qualname__}".removeprefix("builtins.")
-    return TypeError(f"client must be {wanted}, not {kind}{f'; {MOCK_ADVICE}' if is_mock(client) else hint}")
+    return TypeError(f"client must be a {'synchronous redis' if sync else 'redis.asyncio'} client, not {kind}{hint}")

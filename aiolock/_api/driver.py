@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import weakref
-from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from math import inf
 from types import FrameType
@@ -15,7 +14,7 @@ from .._base.info import LockInfo
 from .._base.modes import Mode
 from .._base.options import Options, check_text
 from .._base.telemetry import labels_of, providers, telemetry
-from .._core.acquisition import Acquisition, acquire
+from .._core.acquisition import Acquisition
 from .._core.bursts import RECOUNT_AT
 from .._core.claim import Busy
 from .._core.cleanup import REPLY_TIME, finish
@@ -41,35 +40,38 @@ Take = Callable[[HoldState, Runtime, float], Awaitable[Busy | None]]  # adds nam
 FEW = 16
 
 
-class Driver(ABC):
+class Driver:
     """Takes holds, and finds the one that `lock.release()` or the end of a block means.
 
     Threads may share it, so its holds are read only through copies.
     """
 
-    client: Client | None = None  # if the lock has one name on one server
     many = False  # whether it is a lock of several names, however many it was given
     _tidy_at = 0
 
-    def __init__(
-        self, clients: Sequence[Client], key: object, names: Sequence[str], mode: Mode, options: Options
-    ) -> None:
+    def __init__(self, client: Client, names: Sequence[str], mode: Mode, options: Options) -> None:
+        self.client: Client | None = client  # if the lock has one name on one server
         self.names = names
         self.mode = mode
         self.options = options
-        self.reentry_key = key  # locks re-enter each other only if this is equal
-        self._clients = clients
+        self.reentry_key: object = getattr(client, "connection_pool", client)  # equal for locks that may re-enter
+        self._clients: Sequence[Client] = (client,)
         self._holds: list[HoldState] = []  # oldest first
         self._blocks: dict[FrameType, HoldState] = {}  # the innermost block of each frame
 
-    @abstractmethod
-    def take(self, hold: HoldState, runtime: Runtime, until: float) -> Awaitable[Busy | None]: ...
+    # What a lock of several names or servers does in its own way
 
-    @abstractmethod
-    async def inspect(self, name: str) -> LockInfo | None: ...
+    def take(self, hold: HoldState, runtime: Runtime, until: float) -> Awaitable[Busy | None]:
+        session, options = session_for(runtime, self._clients[0]), self.options
+        who = session.describe(hold.owner.name, options.label)
+        claim = ServerClaim(session, self.names[0], self.mode, options, session.new_owner_id(), who)
+        return Acquisition(hold, claim, options, until).run()
 
-    @abstractmethod
-    async def evict(self, name: str, owner_id: str | None) -> bool: ...
+    async def inspect(self, name: str) -> LockInfo | None:
+        return (await sight(session_for(current_runtime(), self._clients[0]), name)).info
+
+    async def evict(self, name: str, owner_id: str | None) -> bool:
+        return await force_release(session_for(current_runtime(), self._clients[0]), name, self.mode, owner_id)
 
     def sessions(self, runtime: Runtime) -> tuple[Session, ...]:
         # In a fixed order, so that waiters share their subscriptions however their lists were written.
@@ -87,8 +89,8 @@ class Driver(ABC):
         take: Take | None = None,
     ) -> H | T:
         """`face` makes what the application gets."""
-        owner = owner or current_owner()
         runtime, started, options = current_runtime(), clock.now(), self.options
+        owner = owner or current_owner(runtime.loop)
         if runtime.bursts.passed < RECOUNT_AT - 1:
             runtime.bursts.passed += 1
         elif crowd := runtime.bursts.hold_up():
@@ -238,26 +240,6 @@ class Driver(ABC):
         if len(self.names) == 1:
             return [await self.inspect(self.names[0])]
         return await asyncio.gather(*map(self.inspect, self.names))
-
-
-class ServerDriver(Driver):
-    """For names on the server, or the shards, that `client` leads to."""
-
-    def __init__(self, client: Client, names: Sequence[str], mode: Mode, options: Options) -> None:
-        super().__init__((client,), getattr(client, "connection_pool", client), names, mode, options)
-        self.client = client
-
-    def take(self, hold: HoldState, runtime: Runtime, until: float) -> Awaitable[Busy | None]:
-        session, options = session_for(runtime, self._clients[0]), self.options
-        who = session.describe(hold.owner.name, options.label)
-        claim = ServerClaim(session, self.names[0], self.mode, options, session.new_owner_id(), who)
-        return acquire(hold, claim, options, until)
-
-    async def inspect(self, name: str) -> LockInfo | None:
-        return (await sight(session_for(current_runtime(), self._clients[0]), name)).info
-
-    async def evict(self, name: str, owner_id: str | None) -> bool:
-        return await force_release(session_for(current_runtime(), self._clients[0]), name, self.mode, owner_id)
 
 
 async def undo_acquire(hold: HoldState) -> None:

@@ -13,7 +13,7 @@ from .._features.multilock import take_all
 from .._net.libraries import Client
 from .base import AsyncBaseLock
 from .clients import check_client, check_name_on
-from .driver import ServerDriver
+from .driver import Driver
 
 MOST_NAMES = 1000
 MOST_MENTIONS = 100 * MOST_NAMES  # names may repeat, but not for ever
@@ -30,7 +30,7 @@ class AsyncRedisMultiLock(AsyncBaseLock):
         self._driver = MultiDriver(check_client(client, "RedisMultiLock"), names, check_options(**options))
 
 
-class MultiDriver(ServerDriver):
+class MultiDriver(Driver):
     """For several names, which may lie on different shards."""
 
     many = True

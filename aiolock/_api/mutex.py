@@ -8,7 +8,7 @@ from .._base.options import Duration, Reentry, check_options, remembered_options
 from .._net.libraries import Client
 from .base import AsyncBaseLock
 from .clients import check_client, check_name_on
-from .driver import ServerDriver
+from .driver import Driver
 
 
 class AsyncRedisLock(AsyncBaseLock):
@@ -77,4 +77,4 @@ class AsyncRedisLock(AsyncBaseLock):
             options = check_options(*in_order)
         if label is not None:
             options = options.labelled(label)
-        self._driver = ServerDriver(check_client(client), (check_name_on(client, name),), MUTEX, options)
+        self._driver = Driver(check_client(client), (check_name_on(client, name),), MUTEX, options)

@@ -9,7 +9,7 @@ from .._base.info import LockInfo
 from .._base.keywords import check_keywords
 from .._base.modes import MUTEX
 from .._base.options import CommonOptions, Options, check_options
-from .._core.acquisition import acquire
+from .._core.acquisition import Acquisition
 from .._core.claim import Busy
 from .._core.hold import HoldState
 from .._core.runtime import Runtime, current_runtime
@@ -55,12 +55,15 @@ class RedlockDriver(Driver):
         for client in clients:
             check_name_on(client, name)
         pools = frozenset(map(pool_of, clients))
-        super().__init__(clients, pools if len(pools) > 1 else next(iter(pools)), (name,), MUTEX, options)
+        super().__init__(clients[0], (name,), MUTEX, options)
+        self.client, self._clients = None, clients
+        if len(pools) > 1:
+            self.reentry_key = pools
 
     def take(self, hold: HoldState, runtime: Runtime, until: float) -> Awaitable[Busy | None]:
         sessions = self.sessions(runtime)
         who = sessions[0].describe(hold.owner.name, self.options.label)
-        return acquire(hold, RedlockClaim(sessions, self.names[0], self.options, who), self.options, until)
+        return Acquisition(hold, RedlockClaim(sessions, self.names[0], self.options, who), self.options, until).run()
 
     async def inspect(self, name: str) -> LockInfo | None:
         return await majority_info(self.sessions(current_runtime()), name)

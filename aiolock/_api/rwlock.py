@@ -8,7 +8,7 @@ from .._base.options import ServerOptions, check_options
 from .._net.libraries import Client
 from .base import AsyncBaseLock, LockFacts
 from .clients import check_client, check_name_on
-from .driver import Driver, ServerDriver
+from .driver import Driver
 
 
 class _Side(AsyncBaseLock):
@@ -31,6 +31,6 @@ class AsyncRedisReadWriteLock(LockFacts):
     def __init__(self, client: Client, name: str, **options: Unpack[ServerOptions]) -> None:
         check_keywords(self, options, ServerOptions.__optional_keys__)
         names, checked = (check_name_on(check_client(client, "RedisReadWriteLock"), name),), check_options(**options)
-        self._driver = ServerDriver(client, names, READ, checked)
+        self._driver = Driver(client, names, READ, checked)
         self.read: AsyncBaseLock = _Side(self._driver)
-        self.write: AsyncBaseLock = _Side(ServerDriver(client, names, WRITE, checked))
+        self.write: AsyncBaseLock = _Side(Driver(client, names, WRITE, checked))

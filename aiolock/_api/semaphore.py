@@ -8,7 +8,7 @@ from .._base.options import ServerOptions, check_count, check_flag, check_option
 from .._net.libraries import Client
 from .base import AsyncBaseLock
 from .clients import check_client, check_name_on
-from .driver import ServerDriver
+from .driver import Driver
 
 
 class AsyncRedisSemaphore(AsyncBaseLock):
@@ -34,7 +34,7 @@ class AsyncRedisSemaphore(AsyncBaseLock):
         check_client(client, "RedisSemaphore")
         check_keywords(self, options, ServerOptions.__optional_keys__)
         mode, names = permit_mode(limit, permits, resizable), (check_name_on(client, name),)
-        self._driver = ServerDriver(client, names, mode, check_options(**options))
+        self._driver = Driver(client, names, mode, check_options(**options))
 
 
 def permit_mode(limit: int, permits: int | None, resizable: bool) -> Mode:

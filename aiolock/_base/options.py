@@ -1,6 +1,6 @@
 """A lock's arguments, checked once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import Enum
 from functools import lru_cache
@@ -68,6 +68,10 @@ class Options:
     warn_after: float = inf
     group: str | None = None
     label: str | None = None
+    first_ttl: float = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "first_ttl", min(self.lease, self.max_hold))
 
     def wait_for(self, wait: Duration | Default | None) -> float:
         return self.wait if isinstance(wait, Default) else check_wait(wait)

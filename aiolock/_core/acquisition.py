@@ -5,14 +5,12 @@ from collections.abc import Awaitable, Iterable
 from math import inf
 
 from .._base import clock
-from .._base.background import Call
 from .._base.errors import LockConflictError, LockError, LockUnavailableError, Unacknowledged, unavailable
 from .._base.options import Options
 from .._base.telemetry import Labels, Span, labels_of, telemetry
 from .claim import Answer, Busy, Claim, Granted
 from .cleanup import LONG_REPLY_TIME, REPLY_TIME, finish
 from .hold import HoldState
-from .lease import Lease
 from .loop_state import Place
 from .reentry import grant_to_reenter
 from .waiters import LocalWaiters, Waiter
@@ -20,16 +18,6 @@ from .waiters import LocalWaiters, Waiter
 STALE_GRANTS = 3  # how many grants may arrive after their own deadline before we give up
 LEAST_REPLY_TIME = 0.3  # for a request that finishes what was begun in time
 TIME_FOR_A_REPEAT = 0.5  # a last try isn't repeated with less than this left
-
-
-def acquire(hold: HoldState, claim: Claim, options: Options, until: float) -> Call[Busy | None]:
-    """Add the claim's name to `hold`, or say why not. After an error, the caller releases the hold."""
-    runtime = hold.runtime
-    held = runtime.holds.get((hold.reentry_key, hold.owner.acting(runtime.loop), claim.name))
-    if held and (grant := grant_to_reenter(held, claim, options.reentry)):
-        hold.join(grant)
-        return hold.refresh([grant], None, reply_due(clock.now(), until))
-    return Acquisition(hold, claim, options, until).run()
 
 
 def reply_due(now: float, until: float) -> float:
@@ -76,7 +64,16 @@ class Acquisition:
         self._until = until
 
     async def run(self) -> Busy | None:
-        if self._claim.key in self._runtime.waiters:  # our turn may be announced ahead of the reply that queues us
+        """Add the claim's name to the hold, or say why not. After an error, the caller releases the hold."""
+        hold, claim, runtime = self._hold, self._claim, self._runtime
+        held = runtime.holds.get((hold.reentry_key, hold.owner.acting(runtime.loop), claim.name))
+        if held and (grant := grant_to_reenter(held, claim, self._options.reentry)):
+            hold.join(grant)
+            await hold.refresh([grant], None, reply_due(clock.now(), self._until))
+            return None
+        if (
+            runtime.waiters and claim.key in runtime.waiters
+        ):  # our turn may be announced ahead of the reply that queues us
             self._join_waiters()
         granted = False
         try:
@@ -86,7 +83,7 @@ class Acquisition:
                 if self._waiters is not None and not isinstance(answer, LockError):
                     self._waiters.answered(self._waiter, answer.skipped)
                 if isinstance(answer, Granted):
-                    if granted := self._hold.admit(self._claim, self._options, answer):
+                    if granted := hold.admit(claim, self._options, answer):
                         return None
                     self._note_stale_grant()
                 elif isinstance(answer, LockError):
@@ -98,7 +95,7 @@ class Acquisition:
         except GeneratorExit:  # the loop is gone, and nothing can be awaited
             raise
         except BaseException as error:
-            await undo(self._hold, [self._claim], error, self._reply_by)
+            await undo(hold, [claim], error, self._reply_by)
             raise
         finally:
             if self._place is not None or self._waiters is not None:
@@ -111,7 +108,7 @@ class Acquisition:
         if self._waiters is not None:
             self._waiters.asks(self._waiter)
         self._last = now >= self._until
-        return self._claim.attempt(Lease.first_ttl(self._options), self._last, self._reply_by, urgent)
+        return self._claim.attempt(self._options.first_ttl, self._last, self._reply_by, urgent)
 
     def _take_turn(self) -> None:
         self._asked = self._ask(urgent=True)

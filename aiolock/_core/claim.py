@@ -7,7 +7,7 @@ from asyncio import Future
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from .._base.errors import LockError, LockUnavailableError
 from .._base.info import Holder
@@ -40,7 +40,8 @@ class Busy:
     repeats: int = 0  # if it may be that nobody has the name: how often even a last try is worth repeating
 
 
-class Confirmed(NamedTuple):
+@dataclass(slots=True, order=True)
+class Confirmed:
     """Redis had the hold when it ran a request that was `sent` then."""
 
     sent: float

@@ -198,7 +198,8 @@ class Grant(Visited):
         if user not in self.users:
             return None
         now = clock.now()
-        lost = self._notice_loss(now)
+        if lost := self.lease.loss(now):
+            self.lose(lost)
         if len(self.users) > 1:
             self.users.remove(user)
             self.review()

@@ -208,14 +208,22 @@ class HoldState:
         """Start releasing, unless that is done. Returns the replies to wait for."""
         if self.ended:
             return {}
-        inherited = self.runtime.pid != os.getpid()
-        for hook in () if inherited else self.on_end:
-            hook()
-        self._loss, self.ended = self.lost_error(), True
-        if inherited:
+        if self.runtime.pid != os.getpid():  # it stays with the parent
+            self._loss, self.ended = self.lost_error(), True
             return {}
+        for hook in self.on_end:
+            hook()
+        now, replies = clock.now(), {}
+        for grant in self.grants:
+            if grant.lease.loss(now):
+                self._loss = self.lost_error()
+                break
+        self.ended = True
         self._unlist()
-        return {reply: grant for grant in self.grants if (reply := grant.leave(self._review)) is not None}
+        for grant in self.grants:
+            if (reply := grant.leave(self._review)) is not None:
+                replies[reply] = grant
+        return replies
 
     def reopen(self) -> None:
         """After `end()`: be as new."""

@@ -1,6 +1,7 @@
 """All of the safety arithmetic. It is given times and answers, and has no clock, loop or I/O."""
 
 from enum import Enum, auto
+from functools import lru_cache
 
 from .._base.options import Options
 
@@ -37,6 +38,19 @@ class Upkeep(Enum):
     ABANDONED = auto()
 
 
+_UPKEEP = {True: Upkeep.RENEWED, False: Upkeep.FIXED}  # by the option `renew`
+
+
+@lru_cache(maxsize=64)
+def trusted(ttl: float) -> float:
+    """For how long after a request its TTL can be counted on."""
+    return ttl * (1 - DRIFT) - _margin(ttl)
+
+
+def _margin(ttl: float) -> float:
+    return min(ttl / 20, LATE_TIMER) + ROUNDING
+
+
 class Lease:
     """For how long one grant can be trusted, and when it must be renewed.
 
@@ -47,28 +61,18 @@ class Lease:
     __slots__ = ("_cap", "_failing_since", "_renew_at", "deadline", "options", "trouble", "upkeep", "verdict")
 
     def __init__(self, options: Options, sent: float) -> None:
-        self.deadline = self.safe_until(sent, self.first_ttl(options))
+        self.options = options
+        self.deadline = sent + trusted(options.first_ttl)
+        self.upkeep = _UPKEEP[options.renew]
         self.verdict: Loss | None = None
         self.trouble: BaseException | None = None  # why the latest renewal failed
         self._renew_at = sent + options.lease / 3
-        self.start_terms(options, sent)
-
-    @staticmethod
-    def first_ttl(options: Options) -> float:
-        return min(options.lease, options.max_hold)
-
-    @staticmethod
-    def safe_until(sent: float, ttl: float) -> float:
-        return sent + ttl * (1 - DRIFT) - Lease._margin(ttl)
+        self._cap = sent + options.max_hold
 
     @staticmethod
     def ttl_covering(seconds: float) -> float:
         """What Redis must count so that a holder with `seconds` left is told before it is over."""
         return max(0.0, seconds) * (1 + DRIFT) + ROUNDING
-
-    @staticmethod
-    def _margin(ttl: float) -> float:
-        return min(ttl / 20, LATE_TIMER) + ROUNDING
 
     # Questions
 
@@ -127,7 +131,7 @@ class Lease:
             return
         self.trouble = None
         # The margin of a TTL shrinks with it, as TTLs do near max_hold. That of max_hold itself must not.
-        deadline = min(self.safe_until(sent, ttl), self._cap - self._margin(self.options.max_hold))
+        deadline = min(sent + trusted(ttl), self._cap - _margin(self.options.max_hold))
         if deadline > self.deadline or ttl >= self.options.lease:  # a short extension postpones no renewal
             self.deadline = max(self.deadline, deadline)
             self._renew_at = sent + min(self.options.lease, ttl) / 3
@@ -147,7 +151,7 @@ class Lease:
 
     def resume(self) -> None:
         """It has an owner again."""
-        self.upkeep = Upkeep.RENEWED if self.options.renew else Upkeep.FIXED
+        self.upkeep = _UPKEEP[self.options.renew]
 
     def end(self, loss: Loss) -> None:
         self.verdict = self.verdict or loss

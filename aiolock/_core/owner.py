@@ -13,6 +13,8 @@ from .scope import BlockScope
 
 Task = asyncio.Task[object]
 
+NEEDS_A_TASK = "a lock must be awaited in an asyncio task"
+
 # The task that last used a lock in this context, and the one before it. A child task inherits the value.
 _lineage: ContextVar[tuple[weakref.ref[Task], ...]] = ContextVar("aiolock_lineage", default=())
 
@@ -162,11 +164,11 @@ def caller() -> TaskOwner | None:
     return None if task is None else TaskOwner(task)
 
 
-def current_owner() -> TaskOwner:
-    owner = caller()
-    if owner is None:
-        raise RuntimeError("a lock must be awaited in an asyncio task")
-    return owner
+def current_owner(loop: asyncio.AbstractEventLoop | None = None) -> TaskOwner:
+    """Naming the running loop saves a system call."""
+    if (task := asyncio.current_task(loop)) is None:
+        raise RuntimeError(NEEDS_A_TASK)
+    return TaskOwner(task)
 
 
 def frames_up_to(innermost: FrameType | None) -> list[FrameType]:

@@ -12,6 +12,7 @@ from .._base.inheritance import close_inherited_sockets
 from .cleanup import REPLY_TIME
 from .hold import HoldState
 from .loop_state import LoopState
+from .owner import NEEDS_A_TASK
 
 SWEEP_EVERY = 1.0
 
@@ -117,7 +118,8 @@ _inherited: list[Runtime] = []
 
 
 def current_runtime() -> Runtime:
-    loop = asyncio.get_running_loop()
+    if (loop := asyncio._get_running_loop()) is None:  # noqa: SLF001  # as under trio
+        raise RuntimeError(NEEDS_A_TASK)
     runtime: Runtime | None = getattr(loop, "_aiolock_runtime", None)
     if runtime is None or runtime.pid != os.getpid():
         close_inherited_sockets()  # the first chance, after a fork that ran no hooks

@@ -34,9 +34,11 @@ class Urgency(Enum):
     BEHIND = auto()  # it waits while many replies are owed, so that a crowd can't fill the way to the server
     AHEAD = auto()
     AT_ONCE = auto()  # ahead, and not kept for company
+    WITH_OTHERS = auto()  # ahead, and kept for those that are about to join it
 
 
-_BEHIND, _AT_ONCE = Urgency.BEHIND, Urgency.AT_ONCE  # Python 3.11 is slow to find an enum's members
+# Python 3.11 is slow to find an enum's members.
+_BEHIND, _AT_ONCE, _WITH_OTHERS = Urgency.BEHIND, Urgency.AT_ONCE, Urgency.WITH_OTHERS
 
 
 class Exchange(Protocol):
@@ -166,18 +168,12 @@ class Connection:
         urgency = exchange.urgency
         queue = self._backlog if urgency is _BEHIND else self._outbox
         queue.append(exchange)
-        if not self.pending or len(queue) >= BATCH or urgency is _AT_ONCE:
+        if urgency is _AT_ONCE or ((not self.pending or len(queue) >= BATCH) and urgency is not _WITH_OTHERS):
             self.flush()
         elif self._batch is None:
             self._flush_soon()
         if not self._ticker.running:
             self._ticker.start()
-
-    def send_soon(self, exchange: Exchange) -> None:
-        """As `send`, for an exchange that others are about to join."""
-        self._outbox.append(exchange)
-        self._flush_soon()
-        self._ticker.start()
 
     def flush(self) -> None:
         link, outbox, backlog, pending = self._link, self._outbox, self._backlog, self.pending
@@ -205,24 +201,21 @@ class Connection:
             return
         if self._on_push is not None and self._on_push(self, reply):
             return
-        if not self.pending:
+        if not (pending := self.pending):
             self.close(ConnectionResetError(f"Redis sent a reply that nothing asked for: {reply!r:.100}"))
-        else:
-            self._pair(reply)
-
-    def _pair(self, reply: Reply) -> None:
+            return
         self._silence = 0
         if self._scout is not None:
             self._recall_scout()
-        if self.pending[0].replies > 1:
+        if pending[0].replies > 1:
             self._parts.append(reply)
-            if len(self._parts) < self.pending[0].replies:
+            if len(self._parts) < pending[0].replies:
                 return
             reply, self._parts = self._parts, []
-        exchange = self.pending.popleft()
+        exchange = pending.popleft()
         if self._backlog:
             self._flush_soon()
-        elif not self.pending and not self._outbox:
+        elif not pending and not self._outbox:
             self.patience = PATIENCE
         exchange.answer(self, reply)
 

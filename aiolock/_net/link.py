@@ -22,7 +22,7 @@ _INCOMPLETE = object()
 _UNASKED = getattr(hiredis, "PushNotification", ())  # RESP3's notices, which answer no command
 # hiredis makes room for an array as soon as it reads the header, and waits for a string of any length. No real reply
 # has a hundred million elements, or a string of a gigabyte. The last choice is a header that may be cut short.
-_SUSPECT = re.compile(rb"[*%~>|$=!](?:(?<![$=!])\d{9}|\d{10}|(\d*\Z))")
+_SUSPECT = re.compile(rb"[*%~>|$=!](?!\d\r)(?:(?<![$=!])\d{9}|\d{10}|(\d*\Z))")
 
 
 class ClosedByUs(ConnectionAbortedError):
@@ -43,9 +43,10 @@ class Receiver(Protocol):
 class Link(Protocol):
     """An open connection. `write` never blocks, and never calls the receiver."""
 
-    def writable(self) -> bool: ...
+    @property
+    def write(self) -> Callable[[bytes], None]: ...
 
-    def write(self, data: bytes) -> None: ...
+    def writable(self) -> bool: ...
 
     def close(self) -> None: ...
 
@@ -77,6 +78,7 @@ class SocketLink(asyncio.BufferedProtocol):
     ) -> None:
         self._writer = writer  # it closes the transport when it is collected
         self._transport = cast(asyncio.Transport, writer.transport)
+        self.write = self._transport.write
         self._errors = library.errors
         self._parser = hiredis.Reader(self._errors.InvalidResponse, parse_error, notEnoughData=_INCOMPLETE)
         self._buffer = bytearray(READ_SIZE)
@@ -91,9 +93,6 @@ class SocketLink(asyncio.BufferedProtocol):
 
     def writable(self) -> bool:
         return not (self._full or self._transport.is_closing())
-
-    def write(self, data: bytes) -> None:
-        self._transport.write(data)
 
     def close(self) -> None:
         self._closed_by_us = True

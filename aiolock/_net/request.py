@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from abc import abstractmethod
 from enum import Enum, auto
+from functools import lru_cache
 from math import inf
 from typing import Generic, NamedTuple, TypeVar
 
@@ -45,6 +46,13 @@ class Effect(Enum):
 _ONCE, _REPEATED = Effect.ONCE, Effect.REPEATED  # Python 3.11 is slow to find an enum's members
 
 
+@lru_cache(maxsize=1024)
+def _packed_start(sha: bytes, keys: Words, arguments: int) -> bytes:
+    """A command up to its arguments. That is most of it, and the same each time that a name is used."""
+    words = b"EVALSHA", sha, b"%d" % len(keys), *keys
+    return b"*%d\r\n" % (len(words) + arguments) + pack_command(words).partition(b"\n")[2]
+
+
 class Request(Routed, Generic[T]):
     """A script that may be sent more than once. A subclass says what its reply means.
 
@@ -80,7 +88,8 @@ class Request(Routed, Generic[T]):
         self.submitted = clock.now()
         self.future = router.loop.create_future() if future is None else future
         self._script = script
-        self._words = (b"EVALSHA", script.sha, b"%d" % len(keys)) + keys + arguments  # noqa: RUF005  # unpacking is slower
+        self._keys = keys
+        self._arguments = arguments
 
     @abstractmethod
     def read(self, reply: Reply) -> T: ...
@@ -99,18 +108,19 @@ class Request(Routed, Generic[T]):
         connection.send(self)
 
     def pack(self, connection: Connection) -> bytes | None:
-        if not self.wanted():
+        if self.future.done() and not self.wanted():
             return None
         self.sent = clock.now()
         self.connection = connection
         if self.effect is not _REPEATED:
             self.effect = _ONCE
         # The first use on a connection carries the source, so that NOSCRIPT can't undo the order of requests.
-        if self._script.sha in connection.known_scripts:
-            command = pack_command(self._words)
+        sha, keys, arguments = self._script.sha, self._keys, self._arguments
+        if sha in connection.known_scripts:
+            command = _packed_start(sha, keys, len(arguments)) + pack_command(arguments).partition(b"\n")[2]
         else:
-            connection.known_scripts.add(self._script.sha)
-            command = pack_command((b"EVAL", self._script.source, *self._words[2:]))
+            connection.known_scripts.add(sha)
+            command = pack_command((b"EVAL", self._script.source, b"%d" % len(keys), *keys, *arguments))
         return _ASKING + command if self.replies == 2 else command
 
     def answer(self, connection: Connection, reply: Reply) -> None:
@@ -156,9 +166,8 @@ class Request(Routed, Generic[T]):
 
     def drop_keys(self) -> bool:
         """Go on with the first key alone. False if there were no others."""
-        count = int(self._words[2])
-        self._words = (*self._words[:2], b"1", self.key, *self._words[3 + count :])
-        return count > 1
+        others, self._keys = self._keys[1:], self._keys[:1]
+        return bool(others)
 
     def follow(self, address: Address, asking: bool) -> None:
         self.replies = 2 if asking else 1

@@ -41,26 +41,27 @@ class Router:
         self.closed = False
 
     def submit(self, request: Routed, address: Address | None = None) -> None:
-        self.route(request, address)  # first, so that Redis works while we do the rest
-        self.used = True
+        if self.closed:
+            request.abort(ClosedByUs("the connection is closed"))
+            return
+        way = address or self.topology.only_address or self.topology.locate(request.key), request.replicas or 0
+        lane = self._lanes.get(way) or self._connect(way)
+        connection = lane.connection
+        if request.patience < connection.patience:
+            connection.patience = request.patience
+        if lane.gates or request.submitted >= lane.info_due:
+            lane.start(request)
+        else:
+            request.start(connection)
+        self.used = True  # after the write, so that Redis works meanwhile
         self.open[request] = None
-        if not (self._ticker.running or self.closed):
+        if not self._ticker.running:
             self._ticker.start()
 
     def route(self, request: Routed, address: Address | None = None) -> None:
-        if self.closed:
-            request.abort(ClosedByUs("the connection is closed"))
-        elif request.wanted():
-            if address is None:
-                address = self.topology.only_address or self.topology.locate(request.key)
-            way = address, request.replicas or 0
-            lane = self._lanes.get(way) or self._connect(way)
-            if request.patience < lane.connection.patience:
-                lane.connection.patience = request.patience
-            if lane.gates or request.submitted >= lane.info_due:
-                lane.start(request)
-            else:
-                request.start(lane.connection)
+        """Submit it again, if it is still wanted."""
+        if request.wanted():
+            self.submit(request, address)
 
     def open_lane(self, key: bytes) -> Lane | None:
         """The one that a request for `key` without a number of replicas would go to, if it is open."""

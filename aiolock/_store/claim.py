@@ -2,6 +2,7 @@
 
 from asyncio import Future
 from collections.abc import Callable
+from functools import lru_cache
 from math import ceil
 from typing import TypeVar
 
@@ -28,6 +29,11 @@ T = TypeVar("T")
 
 LONGEST_INSISTENCE = 30.0  # on a release that gets no answer
 LEAST_PATIENCE = 0.3  # with a connection that owes a renewal
+
+
+@lru_cache(maxsize=64)
+def _milliseconds(seconds: float, least_ms: int) -> bytes:
+    return b"%d" % max(ceil(seconds * 1000), least_ms)
 
 
 class ServerClaim:
@@ -66,8 +72,8 @@ class ServerClaim:
         ticket = 0 if self._attempt is None else self._attempt.ticket
         subscriber, most = self.session.subscriber, self.options.max_waiters
         intent = b"T" if last else b"L" if subscriber.subscriptions and subscriber.hears(self._turn_channel()) else b"P"
-        ttl_ms = max(ceil(ttl * 1000), self.min_hold_ms)
-        arguments: Words = *self.subject, b"%d" % ttl_ms, intent, b"%d" % ticket, self.who
+        owner, mode = self.subject
+        arguments: Words = owner, mode, _milliseconds(ttl, self.min_hold_ms), intent, b"%d" % ticket, self.who
         if most is not None or self.mode.resizable:
             arguments += b"" if most is None else b"%d" % most, b"%d" % self.mode.resizable
         attempt = Attempt(self.session.router, self.name, self._scripts.acquire, self.keys.all, arguments, reply_by)
@@ -142,8 +148,8 @@ class ServerClaim:
         return True
 
     def renewal_arguments(self, ttl: float, count: int) -> Words:
-        usual_ms = max(ceil(self.options.lease * 1000), self.min_hold_ms)
-        return self.subject[0], b"%d" % ceil(ttl * 1000), b"%d" % count, b"%d" % usual_ms
+        usual = _milliseconds(self.options.lease, self.min_hold_ms)
+        return self.subject[0], _milliseconds(ttl, 0), b"%d" % count, usual
 
     def _patience(self) -> float:
         """Leave time to try a new connection, should this one have died silently. But a slow link isn't a dead one."""
@@ -174,7 +180,7 @@ class ServerClaim:
         successor = self._attempt and self._attempt.successor
         if not successor or (waiters := self.session.runtime.waiters.get(self.key)) is None or self.mode is READ:
             return self.submit(request)
-        request.followed = True
+        request.urgency = Urgency.WITH_OTHERS  # the successor's attempt
         self.submit(request)
         waiters.wake(successor)  # that saves waiting for the message
         return request.future

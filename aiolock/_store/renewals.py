@@ -37,7 +37,7 @@ class _Renewed:
 class Renewals:
     """A short cut that knows only success. Any other outcome is left to a request of the hold's own."""
 
-    urgency = Urgency.AHEAD
+    urgency = Urgency.WITH_OTHERS
 
     def __init__(self) -> None:
         self.key: bytes | None = None
@@ -53,7 +53,7 @@ class Renewals:
             if replicated and clock.now() >= lane.info_due:
                 lane.ask_info(key)
             self.key = key
-            lane.connection.send_soon(self)
+            lane.connection.send(self)
 
     def pack(self, connection: Connection) -> bytes:
         connection.detach(Renewals)  # later ones go in the next

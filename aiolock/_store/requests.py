@@ -83,10 +83,6 @@ class Release(Update):
     """A script that ends a hold."""
 
     urgency = Urgency.AHEAD
-    followed = False  # by the next waiter's attempt, which should be in the same write
-
-    def start(self, connection: Connection) -> None:
-        (connection.send_soon if self.followed else connection.send)(self)
 
     def read(self, reply: Reply) -> Confirmed | Gone:
         # A second copy finds nothing if the first one worked.

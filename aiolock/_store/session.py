@@ -4,6 +4,7 @@ import json
 import os
 import socket
 from asyncio import Future
+from functools import lru_cache, partial
 from itertools import count
 from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
@@ -23,6 +24,11 @@ T = TypeVar("T")
 IDLE_SWEEPS = 5  # an unused session closes after this many
 
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def _describe(host: str, pid: int, task: str, label: str | None, *more: object) -> bytes:
+    """A holder's JSON."""
+    return _to_json((host, pid, task[:200], label, *more)).encode()
 
 
 class Scripts(NamedTuple):
@@ -49,7 +55,7 @@ class Session(Endpoint):
         self.id = f"{uuid[:14]}8{uuid[15:]}"  # its version digit tells the scripts that we keep an index up to date
         self.new_owner_id = map(f"{self.id}:{{}}".format, count(1)).__next__
         self.publishes = True  # as far as we know, Redis lets our scripts wake waiters
-        self._process = socket.gethostname(), os.getpid()
+        self.describe = lru_cache(maxsize=256)(partial(_describe, socket.gethostname(), os.getpid()))
 
     def script(self, name: str, package: str | None = None, shared: bool = False) -> Script:
         return load(name, package, shared, self.topology.is_cluster, self.db)
@@ -57,10 +63,6 @@ class Session(Endpoint):
     def submit(self, request: Request[T]) -> Future[T | LockUnavailableError]:
         self.router.submit(request)
         return request.future
-
-    def describe(self, task: str, label: str | None, *more: object) -> bytes:
-        """The holder's JSON: [host, pid, task, label]."""
-        return _to_json((*self._process, task[:200], label, *more)).encode()
 
     def note_publishing(self, allowed: bool) -> None:
         self.publishes = allowed

@@ -6,7 +6,7 @@ from typing import Unpack
 
 from .._api.base import LockFacts
 from .._api.clients import SyncClient, asyncio_twin, check_name_on
-from .._api.driver import Driver, ServerDriver
+from .._api.driver import Driver
 from .._api.multilock import MultiDriver
 from .._api.redlock import RedlockDriver
 from .._api.semaphore import permit_mode
@@ -46,7 +46,7 @@ class RedisLock(BaseLock):
     ) -> None:
         check_keywords(self, options, ThreadServerOptions.__optional_keys__)
         twin, checked = asyncio_twin(client), check_options(min_hold=min_hold, **options)
-        self._driver = ServerDriver(twin, (check_name_on(twin, name),), MUTEX, checked)
+        self._driver = Driver(twin, (check_name_on(twin, name),), MUTEX, checked)
 
 
 class RedisMultiLock(BaseLock):
@@ -73,9 +73,9 @@ class RedisReadWriteLock(LockFacts):
     def __init__(self, client: SyncClient, name: str, **options: Unpack[ThreadServerOptions]) -> None:
         check_keywords(self, options, ThreadServerOptions.__optional_keys__)
         twin, checked = asyncio_twin(client, "RedisReadWriteLock"), check_options(**options)
-        self._driver = ServerDriver(twin, (check_name_on(twin, name),), READ, checked)
+        self._driver = Driver(twin, (check_name_on(twin, name),), READ, checked)
         self.read: BaseLock = _Side(self._driver)
-        self.write: BaseLock = _Side(ServerDriver(twin, (name,), WRITE, checked))
+        self.write: BaseLock = _Side(Driver(twin, (name,), WRITE, checked))
 
 
 class RedisSemaphore(BaseLock):
@@ -94,7 +94,7 @@ class RedisSemaphore(BaseLock):
         check_keywords(self, options, ThreadServerOptions.__optional_keys__)
         twin = asyncio_twin(client, "RedisSemaphore")
         mode = permit_mode(limit, permits, resizable)
-        self._driver = ServerDriver(twin, (check_name_on(twin, name),), mode, check_options(**options))
+        self._driver = Driver(twin, (check_name_on(twin, name),), mode, check_options(**options))
 
 
 class Redlock(BaseLock):

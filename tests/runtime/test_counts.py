@@ -34,3 +34,8 @@ async def test_an_uncontended_cycle_enters_few_files_and_no_feature(client):
     files = {file for file, _ in calls}
     assert 0 < len(files) <= 20, sorted(files)
     assert not [file for file in files if "_features" in file]
+
+
+async def test_an_uncontended_cycle_makes_few_calls(client):
+    calls = await calls_in_a_cycle(client)
+    assert 0 < calls.total() <= 77, calls

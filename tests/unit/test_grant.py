@@ -212,16 +212,12 @@ async def test_a_multilock_that_lost_a_name_stops_renewing_the_others(server, cl
 @pytest.mark.parametrize("lost", [False, True], ids=["released", "lost"])
 @simulated
 async def test_a_hold_that_has_ended_is_not_kept_in_memory(server, client, lost):
-    class Label(str):
-        """Something of the hold's that can have a weak reference."""
-
-    label = Label("label")
-    hold = await AsyncRedisLock(client, "job", label=label).acquire()
+    hold = await AsyncRedisLock(client, "job").acquire()
     if lost:
         server.admin.delete("job")
     await timed(hold.extend() if lost else hold.release())
-    reference = weakref.ref(label)
-    del hold, label
+    reference = weakref.ref(hold._state.grants[0])
+    del hold
     await asyncio.sleep(1)
     gc.collect()
     assert reference() is None

@@ -12,10 +12,9 @@ from ..._base import clock
 from ..._base.errors import LockLostError, LockUnavailableError, unavailable
 from ..._base.modes import MUTEX
 from ..._base.options import Options
-from ..._core.acquisition import LEAST_REPLY_TIME, acquire, reply_due, rides_out, undo
+from ..._core.acquisition import LEAST_REPLY_TIME, Acquisition, reply_due, rides_out, undo
 from ..._core.claim import Busy, Granted
 from ..._core.hold import HoldState
-from ..._core.lease import Lease
 from ..._store.claim import ServerClaim
 from ..._store.session import Session
 
@@ -59,7 +58,7 @@ async def _take_in_order(
         return (hold.reentry_key, runner, name) not in hold.runtime.holds
 
     while done < len(names):
-        if busy := await acquire(hold, claim_of(names[done]), options, until):
+        if busy := await Acquisition(hold, claim_of(names[done]), options, until).run():
             return busy
         done += 1
         while len(part := list(takewhile(is_new, names[done : done + stride]))) > 1:
@@ -77,7 +76,7 @@ async def _take_free(hold: HoldState, claims: list[ServerClaim], options: Option
     Later ones are given back, since holding them while waiting for an earlier one could deadlock.
     """
     reply_by, taken = reply_due(clock.now(), until), 0
-    attempts = [claim.attempt(Lease.first_ttl(options), True, reply_by) for claim in claims]
+    attempts = [claim.attempt(options.first_ttl, True, reply_by) for claim in claims]
     try:
         answers = [await attempt for attempt in attempts]
         for claim, answer in zip(claims, answers, strict=True):

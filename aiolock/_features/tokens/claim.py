@@ -25,7 +25,7 @@ class TokenClaim(ServerClaim):
 
     def __init__(self, session: Session, name: str, options: Options, hold: HoldState, token: bytes) -> None:
         listens = ("listens",) if options.renew else ()
-        who = session.describe(hold.owner.name, None, *listens, {"token": _digest(token), "added": ""})
+        who = session.describe.__wrapped__(hold.owner.name, None, *listens, {"token": _digest(token), "added": ""})
         super().__init__(session, name, MUTEX, options, session.new_owner_id(), who)
         self._hold = hold
 

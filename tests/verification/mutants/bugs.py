@@ -25,8 +25,8 @@ BUGS = [
         "no-drift-margin",
         "oracle",
         "_core/lease.py",
-        "sent + ttl * (1 - DRIFT) -",
-        "sent + ttl -",
+        "return ttl * (1 - DRIFT) -",
+        "return ttl -",
     ),
     Bug(
         "grant-counts-from-reply",

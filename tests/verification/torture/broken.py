@@ -6,10 +6,9 @@ import multiprocessing
 import socket
 
 import aiolock
-from aiolock._core import waiters
+from aiolock._core import lease, waiters
 from aiolock._core.grant import Grant
 from aiolock._core.hold import HoldState
-from aiolock._core.lease import Lease
 from aiolock._net.sentinel import SentinelMaster
 from aiolock._store.claim import ServerClaim
 
@@ -23,7 +22,7 @@ def trusts_its_hold_past_the_lease():
 
 def overstates_its_deadline():
     """It renews as it should, so this shows only when a fault stops a holder."""
-    Lease.safe_until = staticmethod(lambda sent, ttl: sent + ttl * 3)
+    lease.trusted = lambda ttl: ttl * 3
 
 
 def never_listens():
