@@ -27,8 +27,10 @@ class Faults:
                 stage.world.at(chance.uniform(0, stage.storm_ends / 2), self._strike, delay_past_expiry)
         if any(kind.crowded for kind in stage.kinds) and chance.random() < 0.5:  # while the crowd is inside
             stage.world.at(chance.uniform(0, stage.lease), self._strike, migrate)
-        if stage.lease / 3 > AFTER_WAKING and chance.random() < 0.25:  # else a renewal's timer is due as soon
-            stage.world.at(chance.uniform(0, stage.storm_ends / 2), self._strike, suspend_past_a_deadline)
+        # With a shorter lease, the next renewal would hide what these two look for.
+        if stage.lease / 3 > AFTER_WAKING and (draw := chance.random()) < 0.5:
+            fault = suspend_past_a_deadline if draw < 0.25 else losses.restart_under_a_holder
+            stage.world.at(chance.uniform(0, stage.storm_ends / 2), self._strike, fault)
 
     def _strike(self, fault):
         if self.stage.violation:  # time goes on while the processes are shut down
@@ -159,13 +161,19 @@ def block(faults, node):
 
 
 def pause_amid_a_reply(faults, node):
-    """Stop a holder while it takes in a reply, until just past its deadline. Chance alone seldom does that."""
-    stage, server = faults.stage, faults.stage.servers[0]
+    """Stop a holder as it takes in a renewal's reply, until just past its deadline. Chance alone seldom does that."""
+    stage = faults.stage
 
-    def aim(link, _):
-        if link and link.process is not stage.operator and faults.checks.holds.deadlines(link.process):
-            server.on_command = [each for each in server.on_command if each is not aim]
-            stage.after_turns(link.process, faults.chance.randrange(3), lambda: stop(link.process))
+    def aim(server, name, before, after):
+        for job in faults.checks.holds.holders():
+            old, new = before.entries.get(job.hold.owner), after.entries.get(job.hold.owner)
+            if old and new and new.until > old.until:
+                stage.ledger.on_change = [each for each in stage.ledger.on_change if each is not aim]
+                if faults.chance.random() < 0.5:  # a routine renewal takes effect in the turn that reads its reply
+                    stop(job.node)
+                else:
+                    stage.after_turns(job.node, faults.chance.randrange(3), lambda node=job.node: stop(node))
+                return
 
     def stop(holder):
         if deadlines := faults.checks.holds.deadlines(holder):
@@ -173,7 +181,7 @@ def pause_amid_a_reply(faults, node):
             faults.note(f"{holder.name} is paused for {seconds:.3f}")
             holder.pause(seconds)
 
-    server.on_command = [*server.on_command, aim]
+    stage.ledger.on_change = [*stage.ledger.on_change, aim]
 
 
 def kill(faults, node):

@@ -53,6 +53,16 @@ def restart(faults, node):
         _restart(faults, server, None)
 
 
+def restart_under_a_holder(faults, node):
+    """So briefly that no renewal fails, and only its subscription can bring the holder back in time."""
+    stage = faults.stage
+    if any(job.granted < stage.world.now - 1 for job in faults.checks.holds.holders()):
+        for server in stage.servers:
+            _restart(faults, server, None, downtime=0.05)
+    elif stage.world.now < stage.storm_ends:
+        faults.later(stage.lease / 10, restart_under_a_holder, faults, node)
+
+
 def restart_from_a_snapshot(faults, node):
     age = faults.stage.duration()
     for server in _some_servers(faults):
@@ -119,7 +129,7 @@ def _delete(faults, server, keys):
         faults.challenge_soon()
 
 
-def _restart(faults, server, snapshot):
+def _restart(faults, server, snapshot, downtime=None):
     ledger = faults.stage.ledger
 
     def start():
@@ -133,7 +143,7 @@ def _restart(faults, server, snapshot):
         faults.note(f"{server.name} is killed")
         with ledger.tampering(server, Cause.RESTART):
             server.kill()
-        faults.later(0.001 + faults.stage.duration(), start)
+        faults.later(downtime or 0.001 + faults.stage.duration(), start)
 
 
 REPLICA_TROUBLES = [freeze_replica, kill_replica, add_replica]
