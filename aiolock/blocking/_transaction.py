@@ -45,7 +45,8 @@ class Transaction(CoreCommands):
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        run(self._exit, block_around(self), error)
+        replies = run(self._exit, block_around(self), error)
+        self._on_engine._take_results(replies)  # noqa: SLF001  # here, where a slow callback holds up no renewal
 
     async def _enter(self, block: Block) -> None:
         await self._on_engine.__aenter__()
@@ -54,7 +55,7 @@ class Transaction(CoreCommands):
     async def _discard(self) -> None:
         await self._on_engine.__aexit__(None, GeneratorExit(), None)
 
-    async def _exit(self, block: Block | None, error: BaseException | None) -> None:
+    async def _exit(self, block: Block | None, error: BaseException | None) -> list[Any] | None:
         if block is not None:
             block.disarm()
-        await self._on_engine.__aexit__(None, error, None)
+        return await self._on_engine._leave(error)  # noqa: SLF001

@@ -128,3 +128,22 @@ def test_a_transaction_and_a_scan(sync):
             tx.set("a", 1).incr("a")
         assert tx.results == [True, 2]
         assert [info.holders[0].fence for info in blocking.scan(sync)] == [hold.fence]
+
+
+def test_a_transactions_response_callbacks_run_in_the_caller_while_locks_are_renewed(server, sync):
+    def await_a_renewal(_):
+        left = server.admin.pttl("job")
+        expires = time.monotonic() + left / 1000
+        wait_until(lambda: time.monotonic() + server.admin.pttl("job") / 1000 > expires + 0.1, 3)
+        return threading.current_thread()
+
+    sync.set_response_callback("STRLEN", await_a_renewal)
+    with RedisLock(sync, "job", lease=1) as hold, hold.transaction() as tx:
+        tx.strlen("a")
+    assert tx.results == [threading.current_thread()]
+
+
+def test_a_transaction_raises_a_commands_error_and_keeps_every_result(sync):
+    with RedisLock(sync, "job") as hold, pytest.raises(redis.ResponseError) as caught, hold.transaction() as tx:
+        tx.set("a", "text").incr("a").strlen("a")
+    assert tx.results == [True, caught.value, 4]

@@ -106,16 +106,19 @@ class Transaction(AsyncCoreCommands):
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        self._take_results(await self._leave(error))
+
+    async def _leave(self, error: BaseException | None) -> list[Reply] | None:
+        """Redis's replies, if the commands were applied."""
         if self._block is not _Block.INSIDE:
-            return
+            return None
         self._block = _Block.AFTER
         try:
-            if error is None:
-                await self._commit()
+            return await self._commit() if error is None else None
         finally:
             _under_way[self._claim] -= 1
 
-    async def _commit(self) -> None:
+    async def _commit(self) -> list[Reply]:
         self._require_held()
         claim, reply_by = self._claim, clock.now() + LONG_REPLY_TIME
         script, arguments = claim.script("renew", None), claim.renewal_arguments(0, 0)
@@ -135,6 +138,12 @@ class Transaction(AsyncCoreCommands):
         assert replies is not None
         if isinstance(replies, Exception):
             raise replies
+        return replies
+
+    def _take_results(self, replies: list[Reply] | None) -> None:
+        """This runs the application's response callbacks, so it is for the application's thread, and needs no loop."""
+        if replies is None:
+            return
         rest = iter(replies)
         self.results = [
             options[EMPTY_RESPONSE] if EMPTY_RESPONSE in options else self._convert(name, options, next(rest))
