@@ -11,7 +11,7 @@ import os
 import sys
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from functools import wraps
+from functools import partial, wraps
 from typing import Generic, ParamSpec, TypeVar, TypeVarTuple
 
 from .._base import clock
@@ -19,6 +19,7 @@ from .._core.cleanup import REPLY_TIME
 from .._core.runtime import current_runtime
 from .._store.session import Sessions
 from ._engine import running_engine, start_engine
+from ._loop import Loop
 from ._native import Gate, closed_gate, wait_at
 from ._shelter import after_delivery
 
@@ -38,13 +39,14 @@ class _Job(Generic[T]):
     posted = _given_up = False
     _task: asyncio.Task[None] | None = None  # while it runs
 
-    def __init__(self, begin: Callable[[], Awaitable[T]], undo: Callable[[T], object] | None) -> None:
+    def __init__(self, loop: Loop, begin: Callable[[], Awaitable[T]], undo: Callable[[T], object] | None) -> None:
         self.done = closed_gate()
+        self._loop = loop
         self._begin = begin
         self._undo = undo
 
     def start(self) -> None:
-        self._task = asyncio.Task(self._work(), name="aiolock call")
+        self._task = asyncio.Task(self._work(), loop=self._loop, name="aiolock call")
         self.posted = True
         _running.add(self._task)
 
@@ -60,14 +62,14 @@ class _Job(Generic[T]):
             self.result = await self._begin()
         except BaseException as error:
             self.error = error
-        _running.discard(self._task)  # not in a callback, whose iteration of the loop would contend with the caller
+        _running.discard(self._task)  # not in a callback, which would cost each call one more
         self._task = None  # freed in the caller, its weak references' callbacks would swallow a signal's exception
-        after_delivery(self.done.release)
+        after_delivery(partial(self._loop.to_open.append, self.done))
 
     async def _clean_up(self, cleaned: Gate | None) -> None:
         try:
             if not self.posted:  # the caller was interrupted before it had posted the job
-                self.done.release()
+                self._loop.to_open.append(self.done)
                 return
             if self._task is not None:
                 self._task.cancel()  # it has begun, since it was made first: so a release goes through
@@ -77,7 +79,7 @@ class _Job(Generic[T]):
                 await undoing
         finally:
             if cleaned is not None:
-                cleaned.release()
+                self._loop.to_open.append(cleaned)
 
 
 def run(
@@ -93,7 +95,7 @@ def run(
     loop, calls = engine.loop, _calls.get()
     if asyncio._get_running_loop() is loop:  # noqa: SLF001  # the public one raises, which is slow
         raise RuntimeError("a blocking lock can't be used on aiolock's own thread, as from a finaliser")
-    job = _Job(lambda: function(*arguments), undo)
+    job = _Job(loop, partial(function, *arguments), undo)
     try:
         _calls.set(calls + 1)
         loop.call_soon_threadsafe(job.start)

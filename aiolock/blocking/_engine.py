@@ -1,6 +1,5 @@
 """The one event loop that runs every blocking lock of a process."""
 
-import asyncio
 import contextlib
 import os
 import threading
@@ -10,8 +9,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import ParamSpec, TypeVar
 
-from .._base import clock
 from .._core.runtime import Runtime, current_runtime
+from ._loop import Loop
 from ._native import closed_gate, start_despite_signals, start_native_thread, wait_at
 from ._shelter import note_caller, sheltered
 
@@ -53,25 +52,6 @@ class _Errands(ThreadPoolExecutor):
             self._idle.append(inbox)
 
 
-class _Loop(asyncio.SelectorEventLoop):
-    """Its wake-up lets a signal handler's TimeoutError through, where asyncio's swallows every OSError."""
-
-    def time(self) -> float:
-        return clock.now()  # a test may freeze the usual one
-
-    def _write_to_self(self) -> None:
-        try:  # noqa: SIM105  # each call comes here, and suppress() is slow
-            self._csock.send(b"\0")  # type: ignore[attr-defined]
-        except BlockingIOError:  # it has plenty to wake it
-            pass
-
-    def _read_from_self(self) -> None:
-        try:  # noqa: SIM105
-            self._ssock.recv(4096)  # type: ignore[attr-defined]  # once: asyncio's reads on until it fails
-        except BlockingIOError:
-            pass
-
-
 class Engine:
     """A loop on a daemon thread. It never stops: the process ends under it."""
 
@@ -80,7 +60,7 @@ class Engine:
     def __init__(self) -> None:
         """Call this on that thread: gevent's selector belongs to the one that makes it."""
         self.pid = os.getpid()
-        self.loop = sheltered(_Loop)  # whatever the application's policy: a fork must find it harmless
+        self.loop = sheltered(Loop)  # whatever the application's policy: a fork must find it harmless
         self.loop.set_default_executor(_Errands())
         self.loop.call_soon(self._note_runtime)
 
