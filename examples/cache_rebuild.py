@@ -6,14 +6,13 @@ Start several at once: there is still one rebuild, until the entry expires.
 """
 
 import asyncio
-import contextlib
 import os
 import time
 from collections.abc import Awaitable, Callable
 
 from redis.asyncio import Redis
 
-from aiolock import AsyncRedisLock, LockLostError
+from aiolock import AsyncLocks, Hold
 
 READERS = 50
 FRESH_SECONDS = 60
@@ -21,21 +20,14 @@ WAIT_SECONDS = 30
 
 
 async def cached(redis: Redis, key: str, build: Callable[[], Awaitable[bytes]]) -> bytes | str:
+    async def rebuild(hold: Hold) -> bytes:
+        value = await build()
+        async with hold.transaction() as tx:  # a builder that lost the lock overwrites nothing
+            tx.set(key, value, ex=FRESH_SECONDS)
+        return value
+
     # The braces put the lock in the entry's Cluster slot, as its transaction needs.
-    lock = AsyncRedisLock(redis, f"{{{key}}}:lock")
-    while (value := await redis.get(key)) is None:  # a hit takes no lock
-        if hold := await lock.try_acquire():
-            with contextlib.suppress(LockLostError):  # a rebuild is safe to repeat, so look again
-                async with hold:
-                    if (value := await redis.get(key)) is None:  # a rebuild may have ended since our miss
-                        value = await build()
-                        async with hold.transaction() as tx:  # a builder that lost the lock overwrites nothing
-                            tx.set(key, value, ex=FRESH_SECONDS)
-                break
-        # Readers that queued for the lock would pass through it one by one. These all wake together.
-        elif not await lock.wait_released(WAIT_SECONDS):
-            raise TimeoutError(f"{key} is still being rebuilt after {WAIT_SECONDS} s")
-    return value
+    return await AsyncLocks(redis).single_flight(f"{{{key}}}:lock", lambda: redis.get(key), rebuild, wait=WAIT_SECONDS)
 
 
 async def build_prices() -> bytes:

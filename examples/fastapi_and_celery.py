@@ -16,47 +16,45 @@ import time
 import redis
 import redis.asyncio
 from celery import Celery
-from fastapi import FastAPI, HTTPException
+from fastapi import FastAPI, Request, Response
 
-from aiolock import AsyncRedisLock, LockTimeoutError
-from aiolock.blocking import RedisLock
+from aiolock import AsyncLocks, LockTimeoutError
+from aiolock.blocking import Locks
 
 URL = os.environ["REDIS_URL"]
-WAIT_SECONDS = 30
+ACCOUNT = "account:{account}:lock"
 
 app = FastAPI()
 celery = Celery(broker=URL)
 async_redis = redis.asyncio.from_url(URL)
 sync_redis = redis.from_url(URL)
-
-
-def lock_name(account: int) -> str:
-    return f"account:{account}:lock"
+async_locks, locks = AsyncLocks(async_redis, wait=30), Locks(sync_redis, wait=30)
 
 
 @app.post("/accounts/{account}/deposit")
+@async_locks.locked(ACCOUNT)
 async def deposit(account: int, amount: int) -> dict[str, int]:
     key = f"account:{account}:balance"
-    try:
-        async with AsyncRedisLock(async_redis, lock_name(account), wait=WAIT_SECONDS) as hold:
-            balance = int(await async_redis.get(key) or 0) + amount
-            await asyncio.sleep(0.01)  # stands for a call to the bank
-            async with hold.transaction() as tx:
-                tx.set(key, balance)
-    except LockTimeoutError:
-        raise HTTPException(503, "busy", headers={"Retry-After": "1"}) from None
+    balance = int(await async_redis.get(key) or 0) + amount
+    await asyncio.sleep(0.01)  # stands for a call to the bank
+    async with async_locks.current_hold().transaction() as tx:
+        tx.set(key, balance)
     return {"balance": balance}
 
 
-# A time-out means that the body never ran, so a retry is safe.
-@celery.task(autoretry_for=(LockTimeoutError,), retry_backoff=True)
+@app.exception_handler(LockTimeoutError)
+async def busy(request: Request, error: Exception) -> Response:
+    return Response("busy", 503, headers={"Retry-After": "1"})
+
+
+@celery.task(autoretry_for=(LockTimeoutError,), retry_backoff=True)  # the body never ran, so a retry is safe
+@locks.locked(ACCOUNT)
 def charge(account: int, amount: int) -> None:
     key = f"account:{account}:balance"
-    with RedisLock(sync_redis, lock_name(account), wait=WAIT_SECONDS) as hold:
-        balance = int(sync_redis.get(key) or 0) - amount
-        time.sleep(0.01)  # stands for writing the invoice
-        with hold.transaction() as tx:  # nothing interrupts a thread that has lost its lock, but this refuses its write
-            tx.set(key, balance)
+    balance = int(sync_redis.get(key) or 0) - amount
+    time.sleep(0.01)  # stands for writing the invoice
+    with locks.current_hold().transaction() as tx:  # a thread that has lost its lock runs on, but can't write this
+        tx.set(key, balance)
 
 
 @app.post("/accounts/{account}/bill", status_code=202)

@@ -3,7 +3,15 @@
 import functools
 import inspect
 import re
+import sys
 from collections.abc import Callable, Iterable
+
+if sys.version_info >= (3, 14):  # there, an annotation may name a class that doesn't exist yet
+    from annotationlib import Format
+
+    _signature = functools.partial(inspect.signature, annotation_format=Format.FORWARDREF)
+else:
+    _signature = inspect.signature
 
 _FIELD = re.compile(r"\{\{|\{(\w+)(?:[.\[!:][^{}]*)?\}")  # as str.format reads a name, in which {{ is a brace
 
@@ -27,7 +35,7 @@ def refuse_templates(names: Iterable[str], function: Callable[..., object], jobs
     """A name that looks like a template over the function's parameters would be locked as it is written."""
     for name in names:
         for field in filter(None, _FIELD.findall(name)):
-            if field in inspect.signature(function).parameters:
+            if field in _signature(function).parameters:
                 raise TypeError(
                     f"lock {name!r} would not fill in the parameter {field!r}, so all calls would share one name:"
                     f" use @{jobs_class}(client).locked({name!r})"

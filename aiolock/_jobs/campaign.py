@@ -41,11 +41,15 @@ class Campaign:
     def elected(self, hold: _Hold) -> None:
         self._hold, self._warn_at = hold, None
 
+    @property
+    def deposed(self) -> bool:
+        return self._hold is not None and self._hold.lost
+
     def pause_after(self, error: BaseException | None) -> float | None:
         """Seconds until it stands again, or None if `lead` ends as this term did."""
         if self._hold is None:
             return self._back_off(error) if isinstance(error, LockUnavailableError) else None
-        if not self._hold.lost:
+        if not self.deposed:
             return None
         log.warning("the leader of %r was deposed, and stands again", self._hold.name, exc_info=error)
         return 0

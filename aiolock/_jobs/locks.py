@@ -137,7 +137,7 @@ class AsyncLocks:
                 return await awaitable("function", function(hold))
 
         while True:
-            ended = await serve(term(), campaign)
+            ended = await serve(term(), campaign, self._make.option("cancel_on_loss", options, True))
             if (pause := campaign.pause_after(error_of(ended))) is None:
                 return ended.result()
             await asyncio.sleep(pause)
@@ -156,7 +156,10 @@ class AsyncLocks:
         check_callback("get", get, is_async=True)
         check_callback("build", build, is_async=True)
         self._make.trial(name, options)
-        lock, patience = self._make.mutex(name, {**options, "wait": 0}), Patience(self._make.wait(options))
+        lock, patience = (
+            self._make.mutex(name, {**options, "wait": 0}),
+            Patience(self._make.option("wait", options, None)),
+        )
         while (value := await awaitable("get", get())) is None:
             hold = None
             try:

@@ -74,8 +74,8 @@ class Maker(Generic[M]):
         name_of = namer(template, function)
         return lambda *arguments, **keywords: self.mutex(name_of(arguments, keywords), options)
 
-    def wait(self, options: Given) -> Any:
-        return options.get("wait", self._common.get("wait"))
+    def option(self, option: str, options: Given, otherwise: object) -> Any:
+        return options.get(option, self._common.get(option, otherwise))
 
     def _client_now(self) -> object:
         return self._client() if callable(self._client) else self._client

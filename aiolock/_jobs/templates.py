@@ -1,7 +1,9 @@
 """Makes a lock's name from a call's arguments, the same in every process."""
 
+import functools
 import inspect
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -10,6 +12,13 @@ from string import Formatter
 from typing import Any
 from uuid import UUID
 
+if sys.version_info >= (3, 14):  # there, an annotation may name a class that doesn't exist yet
+    from annotationlib import Format
+
+    _signature = functools.partial(inspect.signature, annotation_format=Format.FORWARDREF)
+else:
+    _signature = inspect.signature
+
 Template = str | Callable[..., str]
 Namer = Callable[[Sequence[Any], Mapping[str, Any]], str]
 
@@ -17,7 +26,7 @@ _MOST_DIGITS = 4096  # no name is longer, and 1E+999999999 would take a gigabyte
 
 
 def namer(template: Template, function: Callable[..., object]) -> Namer:
-    signature = inspect.signature(function)
+    signature = _signature(function)
 
     def bind(arguments: Sequence[Any], keywords: Mapping[str, Any]) -> inspect.BoundArguments:
         call = signature.bind(*arguments, **keywords)
@@ -29,7 +38,7 @@ def namer(template: Template, function: Callable[..., object]) -> Namer:
         return lambda arguments, keywords: _FORMATTER.vformat(template, (), bind(arguments, keywords).arguments)
     if not callable(template) or inspect.iscoroutinefunction(template):
         raise TypeError(f"template must be a str, or a plain function that returns the name, not {template!r}")
-    takes = inspect.signature(template)
+    takes = _signature(template)
 
     def ask(arguments: Sequence[Any], keywords: Mapping[str, Any]) -> str:
         call = bind(arguments, keywords)

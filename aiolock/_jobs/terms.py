@@ -5,6 +5,7 @@ Python 3.13, a TaskGroup whose child fails can leave that count raised.
 """
 
 import asyncio
+import contextlib
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
@@ -14,21 +15,27 @@ from .campaign import Campaign
 
 T = TypeVar("T")
 
+# Seconds that a cancelled term has to tidy up, before it is cancelled again. It may have missed the first: on
+# Python 3.11, wait_for() drops a cancellation that comes as its work ends, and redis-py sends commands through it.
+GRACE = 5.0
 
-async def serve(term: Coroutine[Any, Any, T], campaign: Campaign) -> asyncio.Task[T]:
+
+async def serve(term: Coroutine[Any, Any, T], campaign: Campaign, cancel_on_loss: bool) -> asyncio.Task[T]:
     """Returns the task once it is done. If the caller is cancelled, so is the term, and that is raised at its end."""
     caller = asyncio.current_task()
     task = asyncio.create_task(term, name=caller.get_name() if caller else None)  # operators see the name
     try:
-        await asyncio.wait([task])
+        while not task.done():
+            overdue = cancel_on_loss and campaign.deposed
+            await asyncio.wait([task], timeout=GRACE)
+            if overdue:
+                task.cancel()
     except asyncio.CancelledError:
         with anyio.CancelScope(shield=True):  # a cancelled scope would cancel this wait at every turn of the loop
             while not task.done():
                 task.cancel()
-                try:
-                    await asyncio.wait([task])
-                except asyncio.CancelledError:
-                    continue
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.wait([task], timeout=GRACE)
         campaign.called_off(error_of(task))
         raise
     return task

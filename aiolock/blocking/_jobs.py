@@ -145,7 +145,10 @@ class Locks:
         check_callback("get", get, is_async=False)
         check_callback("build", build, is_async=False)
         self._make.trial(name, options)
-        lock, patience = self._make.mutex(name, {**options, "wait": 0}), Patience(self._make.wait(options))
+        lock, patience = (
+            self._make.mutex(name, {**options, "wait": 0}),
+            Patience(self._make.option("wait", options, None)),
+        )
         while (value := finished("get", get())) is None:
             hold = None
             try:

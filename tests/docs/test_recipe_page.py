@@ -9,9 +9,8 @@ from sqlalchemy import BigInteger, event, text
 from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
-from aiolock import AsyncRedisLock, LockLostError, LockTimeoutError
+from aiolock import LockLostError, LockTimeoutError
 
-from ..support.waiting import cancel, until
 from .test_docs import RECIPES, blocks, run
 
 SNIPPETS = blocks(RECIPES, "python")
@@ -138,39 +137,3 @@ async def test_an_export_is_reserved_until_its_job_has_run_once(server, client):
     with pytest.raises(LockLostError):
         await asyncio.to_thread(run_export, token)
     assert write_export.call_count == 1 and not server.admin.exists("lock:export")
-
-
-async def test_a_late_replica_skips_the_cron_job(client, rival):
-    send_digest = AsyncMock()
-    for replica in client, rival:
-        every_hour = load("every_hour", redis=replica, send_digest=send_digest)
-        every_hour.__globals__["time"] = Mock(time=lambda: 3600)
-        await every_hour()
-    assert send_digest.await_count == 1
-
-
-async def test_a_deposed_leader_campaigns_again(client, rival):
-    terms = []
-
-    async def lead(hold):
-        terms.append(hold)
-        await asyncio.Event().wait()
-
-    campaign = asyncio.create_task(load("campaign", redis=client, lead=lead)())
-    await until(lambda: terms)
-    assert await AsyncRedisLock(rival, "lock:leader").force_release()
-    await until(lambda: len(terms) == 2)
-    assert [hold.lost for hold in terms] == [True, False]
-    await cancel(campaign)
-
-
-async def test_a_stampede_builds_once(client):
-    cached, build = load("cached", redis=client), AsyncMock(return_value=b"prices")
-    assert await asyncio.gather(*(cached("entry", build) for _ in range(20))) == [b"prices"] * 20
-    assert build.await_count == 1
-
-
-async def test_the_prefix_and_the_defaults_apply(client):
-    shop_lock = load("shop_lock", redis=client)
-    async with shop_lock("item:42") as usual, shop_lock("item:43", lease=600) as longer:
-        assert usual.name == "shop:lock:item:42" and usual.remaining <= 10 < longer.remaining

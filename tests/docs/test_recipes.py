@@ -1,15 +1,13 @@
 """The transfer, cron, leader and cache examples, run as a user runs them."""
 
 import asyncio
-import os
 import re
 import signal
 
 import pytest
 
-from aiolock import AsyncRedisLock
+from aiolock import AsyncRedisLock, LockLostError
 from examples.cache_rebuild import READERS, cached
-from examples.cron_once import CLOCK_LAGS, TICKS
 from examples.transfer import OPENING_BALANCE, TRANSFERS, transfer
 
 from ..support.processes import python
@@ -19,11 +17,12 @@ from .test_examples import example, next_line, numbers, output_of_success
 
 
 def next_term(process):
-    """The step and the fence with which the process next begins to lead."""
-    return numbers(r"step (\d+) with fence (\d+)", next_line(process, "leading"))
+    """The fence with which the process next begins to lead."""
+    return numbers(r"fence (\d+)", next_line(process, "leading"))[0]
 
 
-def steps_go_on_without_gap_or_repeat(server, beyond):
+def steps_go_on_without_gap_or_repeat(server):
+    beyond = server.admin.llen("relay:steps")
     wait_until(lambda: server.admin.llen("relay:steps") > beyond + 1)
     steps = server.admin.lrange("relay:steps", 0, -1)
     return steps == [str(step) for step in range(len(steps))]
@@ -58,45 +57,25 @@ async def test_a_transfer_that_makes_no_sense_is_refused(client, target, amount)
 
 
 @pytest.mark.full
-def test_each_cron_tick_runs_once_and_more_often_without_min_hold(server):
-    with (
-        example("cron_once", server) as process,
-        python("-m", "examples.cron_once", REDIS_URL=f"{server.url}/1", MIN_HOLD_SECONDS=0) as control,
-    ):
-        output, control_output = output_of_success(process), output_of_success(control)
-    assert re.findall(r"tick (\d+): \w+ ran", output) == [str(tick + 1) for tick in range(TICKS)]
-    assert output.count("skipped") == TICKS * (len(CLOCK_LAGS) - 1)
-    assert control_output.count("ran the job") > TICKS
+def test_two_schedulers_send_one_digest_in_each_period(server):
+    with example("cron_once", server) as first, example("cron_once", server) as second:
+        output = output_of_success(first) + output_of_success(second)
+    sent = sorted(map(float, re.findall(r"digest at (\S+)", output)))
+    assert 2 <= len(sent) <= sent[-1] - sent[0] + 3  # of 60 calls; the periods at both ends are partial
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=lambda ending: ending.name)
 async def test_a_follower_carries_on_where_the_leader_ended(server, client, ending):
     with example("leader_election", server) as leader:
-        _, first_fence = next_term(leader)
+        first_fence = next_term(leader)
         with example("leader_election", server) as follower:
             await until_waiting(AsyncRedisLock(client, "relay:leader"), 1)
-            assert steps_go_on_without_gap_or_repeat(server, 0)
+            assert steps_go_on_without_gap_or_repeat(server)
             leader.send_signal(ending)
-            step, fence = next_term(follower)
-            assert step > 0 and fence > first_fence
-            assert steps_go_on_without_gap_or_repeat(server, step)
+            fence = next_term(follower)
+            assert fence > first_fence
+            assert steps_go_on_without_gap_or_repeat(server)
         assert leader.wait() == (0 if ending == signal.SIGINT else -ending)
-
-
-async def test_a_follower_learns_of_each_new_leader(server, client, rival):
-    def next_leader(process):
-        return numbers(r"pid (\d+) .* fence (\d+)", next_line(process, "the leader is"))
-
-    lock = AsyncRedisLock(client, "relay:leader")
-    first = await lock.acquire()
-    successor = asyncio.create_task(AsyncRedisLock(rival, "relay:leader").acquire())
-    await until_waiting(lock, 1)
-    with example("leader_election", server) as follower:
-        assert next_leader(follower) == [os.getpid(), first.fence]
-        await first.release()
-        async with await successor as second:
-            assert next_leader(follower) == [os.getpid(), second.fence]
-        assert next_leader(follower)[0] == follower.pid
 
 
 async def test_a_deposed_leader_restarts_its_work_when_it_leads_again(server, client):
@@ -106,24 +85,23 @@ async def test_a_deposed_leader_restarts_its_work_when_it_leads_again(server, cl
         successor = asyncio.create_task(lock.acquire())
         await until_waiting(lock, 1)
         assert await lock.force_release()
-        async with await successor as hold:
-            next_line(process, "deposed")
-            position = server.admin.rpush("relay:steps", server.admin.llen("relay:steps"))
-        step, fence = next_term(process)
-        assert step == position and fence > hold.fence
-        assert steps_go_on_without_gap_or_repeat(server, step)
+        hold = await successor
+        server.admin.rpush("relay:steps", server.admin.llen("relay:steps"))
+        await hold.release()
+        assert next_term(process) > hold.fence
+        assert steps_go_on_without_gap_or_repeat(server)
 
 
 @pytest.mark.full
 def test_a_leader_leads_again_after_an_outage(server):
     with example("leader_election", server) as process:
-        _, first_fence = next_term(process)
+        first_fence = next_term(process)
         server.kill()
-        next_line(process, "not leading")
+        assert any("stands again" in line for line in process.stderr)
         server.start()
-        step, fence = next_term(process)
+        fence = next_term(process)
         assert fence > first_fence
-        assert steps_go_on_without_gap_or_repeat(server, step)
+        assert steps_go_on_without_gap_or_repeat(server)
 
 
 async def test_the_readers_of_two_processes_share_one_rebuild(server, client):
@@ -154,7 +132,7 @@ async def test_a_reader_takes_over_a_rebuild_that_was_given_up(server, client, r
 async def test_a_reader_gives_up_on_a_rebuild_that_takes_too_long(client, rival, monkeypatch):
     monkeypatch.setattr("examples.cache_rebuild.WAIT_SECONDS", 0.01)
     async with AsyncRedisLock(rival, "{entry}:lock"):
-        with pytest.raises(TimeoutError, match="still being rebuilt"):
+        with pytest.raises(TimeoutError, match="still being built"):
             await cached(client, "entry", pytest.fail)
 
 
@@ -167,7 +145,8 @@ async def test_a_rebuild_that_lost_its_lock_leaves_the_newer_entry(client, rival
         await cached(rival, "entry", build_new)
         return b"stale"
 
-    assert await cached(client, "entry", build_while_overtaken) == b"new"
+    with pytest.raises(LockLostError):
+        await cached(client, "entry", build_while_overtaken)
     assert await client.get("entry") == b"new"
 
 

@@ -1,14 +1,12 @@
-"""The recipes under a frozen holder, a task group and unaligned loops, and the way in for django-redis."""
+"""The recipes under a frozen holder, and the way in for django-redis."""
 
 import asyncio
-from unittest.mock import AsyncMock, Mock
 
 import pytest
 from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker, create_async_engine
 
-from aiolock import AsyncRedisLock, LockUnavailableError
+from aiolock import AsyncRedisLock
 
-from ..support.waiting import cancel, until
 from .test_docs import ROOT, blocks, run
 from .test_recipe_page import Account, Base, load
 
@@ -51,55 +49,6 @@ async def test_a_frozen_depositor_neither_blocks_nor_overwrites_its_successor(se
             assert (await session.get(Account, 1)).balance == 25
     finally:
         await engine.dispose()
-
-
-async def test_unaligned_loops_run_the_job_once_in_each_hour(server, client):
-    send_digest = AsyncMock()
-    every_hour = load("every_hour", redis=client, send_digest=send_digest)
-    for now in range(0, 4 * 3600, 1200):  # three hourly loops, twenty minutes apart
-        every_hour.__globals__["time"] = Mock(time=Mock(return_value=now))
-        await every_hour()
-        for key in server.admin.keys("lock:digest*"):  # twenty minutes pass on the server too
-            server.admin.expire(key, server.admin.ttl(key) - 1200)
-    assert send_digest.await_count == 4
-
-
-@pytest.mark.parametrize("checks", [False, True])
-async def test_a_leader_with_a_task_group_campaigns_again(client, rival, checks):
-    terms = []
-
-    async def work(hold):
-        try:
-            await asyncio.Event().wait()
-        finally:
-            if checks:
-                hold.check()
-
-    async def lead(hold):
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(work(hold))
-            tasks.create_task(work(hold))
-            terms.append(hold)
-
-    campaign = asyncio.create_task(load("campaign", redis=client, lead=lead)())
-    await until(lambda: terms)
-    assert await AsyncRedisLock(rival, "lock:leader").force_release()
-    await until(lambda: len(terms) == 2 or campaign.done())
-    assert [hold.lost for hold in terms] == [True, False]
-    await cancel(campaign)
-
-
-async def test_a_leader_whose_subtask_meets_an_outage_campaigns_again(client):
-    work = AsyncMock(side_effect=LockUnavailableError("Redis is away"))
-
-    async def lead(hold):
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(work())
-
-    campaign = asyncio.create_task(load("campaign", redis=client, lead=lead)())
-    await until(lambda: work.await_count == 2 or campaign.done())
-    assert not campaign.done()
-    await cancel(campaign)
 
 
 IN_DJANGO = """

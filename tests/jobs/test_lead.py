@@ -139,3 +139,32 @@ async def test_an_anyio_scope_cancels_the_leader_once_and_waits_for_it(client, s
     with anyio.CancelScope() as scope:
         await AsyncLocks(client).lead("boss", work)
     assert scope.cancelled_caught and tidied == [1] and not server.admin.exists("boss")
+
+
+async def test_a_function_that_misses_its_interruption_gets_another(client, rival, monkeypatch):
+    async def work(idle):
+        await swallow(idle)
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr("aiolock._jobs.terms.GRACE", 0.01)
+    terms = []
+    leading = start_leading(client, work, terms)
+    await until(lambda: terms)
+    await AsyncRedisLock(rival, "boss").force_release()
+    await until(lambda: len(terms) == 2)
+    await cancel(leading)
+
+
+async def test_without_cancel_on_loss_a_deposed_function_runs_on(client, rival, monkeypatch):
+    async def work(hold):
+        if not ends:
+            await AsyncRedisLock(rival, "boss").force_release()
+            await hold.wait_lost()
+            await asyncio.sleep(0.05)
+        ends.append(hold.lost)
+
+    monkeypatch.setattr("aiolock._jobs.terms.GRACE", 0.001)
+    ends = []
+    async with asyncio.timeout(10):
+        await AsyncLocks(client, cancel_on_loss=False).lead("boss", work)
+    assert ends == [True, False]

@@ -3,12 +3,14 @@
 import enum
 import inspect
 import itertools
+import sys
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal, localcontext
 from types import SimpleNamespace
 from uuid import UUID
 
 import pytest
+import redis.asyncio
 
 from aiolock import AsyncLocks, AsyncRedisLock
 from aiolock._base.options import ServerOptions
@@ -161,3 +163,15 @@ async def test_a_plain_lock_refuses_to_decorate_with_a_template(twin, idle):
             kind(idle, template)(function)
     for tagged in "lock:{tenants}", "lock:{item:42}", "{{tenant}}", "tenant{":
         assert kind(idle, tagged)(function).__wrapped__ is function
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
+def test_an_annotation_may_name_a_class_that_does_not_exist_yet():
+    client = redis.asyncio.Redis(host=HOST, port=free_port())
+
+    class Shop:
+        @AsyncLocks(client).locked("{other.id}")
+        @AsyncRedisLock(client, "{tag}")
+        async def merge(self, other: Shop): ...  # noqa: F821
+
+    assert inspect.signature(Shop.merge).parameters["other"].annotation is Shop
