@@ -13,8 +13,9 @@ from .._core.cleanup import REPLY_TIME
 from .._core.hold import HoldState
 from .._core.owner import current_owner
 from .._core.scope import TaskScope
-from .._features import downgrade, handover, transaction
+from .._features import downgrade, handover
 from .._features.run_in_thread import check_thread, run_in_thread
+from .._features.transaction import Transaction, is_under_way
 from .._net.libraries import Client
 from .._store.claim import ServerClaim
 
@@ -97,13 +98,13 @@ class Hold(HoldFacts):
         self._state.require_open()
         await self._state.refresh(self._state.grants, ttl, clock.now() + REPLY_TIME)
 
-    def transaction(self) -> transaction.Transaction:
+    def transaction(self) -> Transaction:
         """`async with hold.transaction() as tx:` applies the block's commands only if the hold is still ours.
 
         Raises TypeError unless this is a hold of a mutex or a write lock.
         """
         client = one_server(self._client, "has no transaction")
-        return transaction.Transaction(self._state, self._claim("has no transaction"), client)  # type: ignore[abstract]
+        return Transaction(self._state, self._claim("has no transaction"), client)  # type: ignore[abstract]
 
     async def detach(self, lease: Duration | None = None) -> str:
         """Give the hold up without freeing the name, and return a token with which `lock.adopt()` takes it over.
@@ -121,7 +122,7 @@ class Hold(HoldFacts):
         Raises RuntimeError during a transaction or with a nested write, and TypeError on any other kind of hold.
         """
         claim = self._claim("can't be downgraded")
-        if self._state.mode == WRITE and transaction.is_under_way(claim):
+        if self._state.mode == WRITE and is_under_way(claim):
             raise RuntimeError(f"lock {self.name!r} can't be downgraded during a transaction")
         await downgrade.downgrade(self._state, claim)
 
