@@ -24,7 +24,10 @@ from .target import REDIS_ERRORS, Target
 # Typer's own tracebacks show local variables, the URL among them.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-Url = Annotated[str | None, Option("--url", metavar="URL", help="The server. Default: $REDIS_URL.")]
+Url = Annotated[
+    str | None,
+    Option("--url", metavar="URL", help="The server: redis://, rediss:// for TLS, or unix://. Default: $REDIS_URL."),
+]
 Sentinels = Annotated[
     list[str] | None,
     Option("--sentinel", metavar="HOST:PORT", help="A Sentinel; repeat it for each. --url gives the master's login."),
@@ -52,7 +55,11 @@ def before_command(
         bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
     ] = False,
 ) -> None:
-    """Run commands under Redis locks, see who holds a lock, and free it."""
+    """Run commands under Redis locks, see who holds a lock, and free it.
+
+    The server's options go before or after the subcommand. A URL is redis://[USER:PASSWORD@]HOST[:PORT][/DB].
+    --sentinel takes one too, for a Sentinel that needs a login or TLS.
+    """
     context.obj = Target(os.environ.get("REDIS_URL") if url is None else url, sentinels or [], service, cluster)
 
 
@@ -92,6 +99,22 @@ def run_command(
     """Run a command while holding a lock.
 
     The fence is in AIOLOCK_FENCE. Exit status: the command's own, 75 busy, 76 lost, 69 Redis unavailable.
+
+    Every word from the command's name on is the command's, even without `--`. As under env, it inherits the
+    environment, descriptors, umask, ignored and blocked signals, process group and terminal, and a text file with no
+    #! line is run by /bin/sh. Only SIGPIPE and SIGXFSZ start at their defaults, since Python overwrites them.
+
+    HUP, INT, QUIT, TERM, USR1 and USR2 end the wait, or are passed to the command. If one kills it, aiolock releases
+    and dies of it too, so Ctrl-C stops a calling script. One that `kill` sends to the whole process group reaches the
+    command twice.
+
+    If aiolock hangs or is suspended, a guard process sends SIGTERM when about a tenth of the lease is left (at most
+    --grace), unless aiolock resumes first. If renewals were already failing, SIGKILL may be late by a fifth of the
+    lease, at most a second. If both processes are suspended, the command runs on. If both are killed, the kernel kills
+    the command, unless it changed its user, but not its descendants.
+
+    Outside Linux, a descendant whose parent has ended is not found, nor is the command if the guard is killed. The
+    command may also get Ctrl-C twice, and Python's LC_CTYPE if no locale is set.
     """
     with _session(context, url, sentinels, service, cluster) as target:
         if os.name != "posix":
@@ -117,7 +140,12 @@ def list_command(
     service: Service = None,
     cluster: Cluster = False,
 ) -> None:
-    """List the locks in use."""
+    """List the locks in use.
+
+    It leaves out damaged locks, application data and string locks. An age is this machine's clock less the server's
+    time of the grant. Unknown ages sort last, and among equal queues the longest wait comes first. Control characters
+    are spelt out.
+    """
     with _session(context, url, sentinels, service, cluster) as target:
         asyncio.run(listing.list_locks(target, pattern, order, as_json, watch))
 
@@ -132,7 +160,11 @@ def show_command(
     service: Service = None,
     cluster: Cluster = False,
 ) -> None:
-    """Show who holds a lock, and how many wait."""
+    """Show who holds a lock, and how many wait.
+
+    In JSON, what is unknown is null. A holder whose key has vanished has only its owner and the time remaining to its
+    deadline, and not even those until it has answered.
+    """
     with _session(context, url, sentinels, service, cluster) as target:
         listing.show(target, name, as_json)
 
@@ -148,7 +180,11 @@ def release_command(
     service: Service = None,
     cluster: Cluster = False,
 ) -> None:
-    """Take a lock from its holder."""
+    """Take a lock from its holder.
+
+    The holder is sent a message. One that may not subscribe, or that runs aiolock 0.1, learns at its next renewal.
+    Releasing a holder whose key has vanished ends the wait for it.
+    """
     with _session(context, url, sentinels, service, cluster) as target:
         release.release(target, name, owner, yes)
 
@@ -162,7 +198,16 @@ def doctor_command(
     service: Service = None,
     cluster: Cluster = False,
 ) -> None:
-    """Check that locks work on the server, and which protections are on."""
+    """Check that locks work on the server, and which protections are on.
+
+    These are serious: Redis older than 6.2; a replica, a Sentinel, or a Cluster node without --cluster; a trial mutex
+    that fails; a WATCH that is ignored; and eviction where lost keys are not protected. A round trip of 50 ms is a
+    warning.
+
+    To check lost keys, it deletes a trial lock's key, and a rival must stay out. Each replica must answer WAIT in
+    500 ms; their cost is the median of nine WAITs, each after a write. One Sentinel must see the master up and reach
+    a quorum.
+    """
     with _session(context, url, sentinels, service, cluster) as target:
         sys.exit(asyncio.run(doctor.doctor(target, prefix)))
 

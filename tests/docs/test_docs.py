@@ -9,8 +9,8 @@ A block fenced as `python` is one of three things:
 
 Each gets REDIS_URL, an empty server and an empty folder. A block fenced as `py` only has to parse.
 
-In the tutorial, the `text` block after each program is all that it prints. test_recipe_page.py calls the functions
-that the recipes define.
+In the tutorial, each later block replaces `buy` in the first, and the `text` block after it is all that the program
+then prints. test_recipe_page.py calls the functions that the recipes define.
 """
 
 import ast
@@ -176,15 +176,18 @@ def test_the_code_runs(name, source, server, tmp_path):
 
 
 def lessons():
-    for program, output in zip(blocks(TUTORIAL, "python"), blocks(TUTORIAL, "text"), strict=True):
-        takes_seconds = re.search(r"(sleep\(|freeze=)[1-9]", program.code)
+    first, *later = blocks(TUTORIAL, "python")
+    before, after = re.split(r"^async def buy\(.*\n(?: .*\n)+", first.code, flags=re.MULTILINE)
+    programs = [first, *(block._replace(code=before + block.code + after) for block in later)]
+    for program, output in zip(programs, blocks(TUTORIAL, "text"), strict=True):
+        takes_seconds = re.search(r"(sleep\(|seconds_to_pay=)[1-9]", program.code)
         marks = [pytest.mark.full] if takes_seconds else []
         yield pytest.param(program, output, id=f"line {program.line}", marks=marks)
 
 
 @pytest.mark.parametrize(("program", "output"), list(lessons()))
 def test_the_tutorial_shows_what_its_programs_print(program, output, server, tmp_path):
-    assert run("program", program.in_place, server, tmp_path) == output.code
+    assert run("program", program.code, server, tmp_path) == output.code
 
 
 def parse_signatures(page):

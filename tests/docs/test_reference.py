@@ -1,6 +1,6 @@
 """docs/api.md and the docstrings cover every export, public member and keyword.
 
-docs/troubleshooting.md covers every error, reason for a loss and log message.
+docs/troubleshooting.md covers every error, reason for a loss and log message, but for those that explain themselves.
 """
 
 import ast
@@ -23,6 +23,12 @@ PAGE = (ROOT / "docs/api.md").read_text()
 TROUBLESHOOTING = (ROOT / "docs/troubleshooting.md").read_text()
 EXPORTS = [(module, name) for module in (aiolock, blocking, compat) for name in module.__all__]
 PROTOCOLS = {"__call__": "@lock"}
+# These name their cause and what follows, so they need no row. One that is reworded must be judged again.
+SELF_EXPLANATORY = {
+    "renewal failed and will be retried: %s",
+    "still can't stand for leader, and will keep trying: %s",
+    "the leader of %r failed as it was cancelled",  # the function's traceback follows
+}
 
 every_export = pytest.mark.parametrize(
     ("module", "name"), EXPORTS, ids=[f"{module.__name__}.{name}" for module, name in EXPORTS]
@@ -198,7 +204,8 @@ def unexplained(page):
     quotes = [
         quote for cell in re.findall(r"^\| (.*?) \|", page, re.MULTILINE) for quote in re.findall("`(.+?)`", cell)
     ]
-    messages = [text for text in (*log_messages(), *(loss.value for loss in Loss)) if text != "%s"]
+    exempt = {"%s", *SELF_EXPLANATORY}
+    messages = [text for text in (*log_messages(), *(loss.value for loss in Loss)) if text not in exempt]
     errors = [name for name in aiolock.__all__ if name.endswith("Error") and name != "LockError"]
     return [text for text in messages if not any(quote in text for quote in quotes)] + [
         name for name in errors if f"# {name}\n" not in page
@@ -207,6 +214,7 @@ def unexplained(page):
 
 def test_troubleshooting_covers_every_error_and_message():
     assert unexplained(TROUBLESHOOTING) == []
+    assert set(log_messages()) >= SELF_EXPLANATORY
 
 
 @pytest.mark.parametrize(
