@@ -14,7 +14,7 @@ from time import monotonic
 from . import apart, blocking_contenders
 from .contenders import CONTENDERS
 from .plan import Plan
-from .report import not_measured
+from .report import not_measured, summary
 from .servers import open_site
 from .unmeasured import Unmeasured
 from .workloads import (
@@ -27,6 +27,7 @@ from .workloads import (
     handoff,
     held,
     holders,
+    lasting,
     multilock,
     rate,
     slow,
@@ -41,6 +42,8 @@ LIBRARIES = "aiolock-redis", "redis", "hiredis", "redis-lock-py", "coredis", "po
 WORKLOADS: dict[str, Callable[[Plan], None]] = {
     "uncontended": rate.uncontended,
     "names": rate.many_names,
+    "replica": rate.beside_a_replica,
+    "lasting": lasting.lasting,
     "contended": contention.contended,
     "distant": contention.distant,
     "handoff": handoff.handoff,
@@ -112,11 +115,14 @@ def main() -> None:
     describe(plan)
     failed = []
     for name in names:
+        began = monotonic()
         try:
             WORKLOADS[name](plan)
         except Unmeasured as why:
             not_measured(f"The rest of `{name}`", why)
             failed.append(name)
+        print(f"\n`{name}` took {monotonic() - began:.0f} s.", flush=True)
+    summary()
     print(f"\nThe run took {monotonic() - start:.0f} s.")
     if failed:
         raise SystemExit(f"could not finish: {', '.join(failed)}")

@@ -10,6 +10,9 @@ from .plan import Figures
 
 RELATIONS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
 
+_titles: list[str] = []
+_ratios: dict[str, dict[str, str]] = {}  # for the summary: by workload, then by column
+
 
 def percentile(values: Iterable[float], share: float) -> float:
     ordered = sorted(values)
@@ -25,6 +28,7 @@ def number(value: float) -> str:
 
 
 def heading(title: str, method: str) -> None:
+    _titles.append(title)
     print(f"\n## {title}\n\n{method}", flush=True)
 
 
@@ -60,6 +64,16 @@ def not_measured(what: str, why: object) -> None:
     print(f"- {what}: **not measured**, since {why}", flush=True)
 
 
+def summary() -> None:
+    """A row for each workload that has compared aiolock with a peer."""
+    columns = list(dict.fromkeys(column for row in _ratios.values() for column in row))
+    if columns:
+        heading("Beside the peers", "aiolock's median over that of the peer that is best at that figure.")
+        print(f"\n| Workload | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
+        for title, row in _ratios.items():
+            print(f"| {' | '.join([title, *(row.get(column, '') for column in columns)])} |")
+
+
 class Comparison:
     """The runs of several contenders on one workload."""
 
@@ -79,6 +93,8 @@ class Comparison:
         rows = self.runs
         if best := self.best_peer(ratio_of):
             title, base = f"{ratio_of} over the best peer's", self.median(ratio_of, best)
+            if ratio_of.endswith("/s"):
+                self._note_ratio("Rate", ratio_of, best)
             rows = {each: [run | {title: self.median(ratio_of, each) / base} for run in rows[each]] for each in rows}
         table("Lock", {each.label: runs for each, runs in rows.items()})
 
@@ -88,3 +104,8 @@ class Comparison:
         if other is not None and other in self.runs:
             whose = other.label if to else f"the best peer ({other.label})"
             target(f"{what}, against {whose}", self.median(column) / self.median(column, other), goal, "x")
+            if to is None:
+                self._note_ratio(what, column, other)
+
+    def _note_ratio(self, what: str, column: str, peer: Contender) -> None:
+        _ratios.setdefault(_titles[-1], {})[what] = f"{number(self.median(column) / self.median(column, peer))}x"

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tests.support.servers import HOST, Server
-from tests.support.topologies import ClusterGroup
+from tests.support.topologies import ClusterGroup, Replicated
 
 from .address import Address
 from .contenders import Contender
 from .scripted import called_by_scripts
 
-OUR_PROBES = {"info", "config", "echo"}
+NOT_A_LOCKS = {"info", "config", "echo", "replconf"}  # our probes, and a replica's acknowledgements
 
 
 class Site:
@@ -38,7 +38,7 @@ class Site:
             counts["calls"] + counts["rejected_calls"]
             for server in self.servers
             for command, counts in server.admin.info("commandstats").items()
-            if command.removeprefix("cmdstat_").partition("|")[0] not in scripted | OUR_PROBES
+            if command.removeprefix("cmdstat_").partition("|")[0] not in scripted | NOT_A_LOCKS
         )
 
     def traffic(self) -> int:
@@ -46,15 +46,22 @@ class Site:
         counts = [server.admin.info("stats") for server in self.servers]
         return sum(each["total_net_input_bytes"] + each["total_net_output_bytes"] for each in counts)
 
+    def processor_time(self) -> float:
+        times = [server.admin.info("cpu") for server in self.servers]
+        return float(sum(each["used_cpu_user"] + each["used_cpu_sys"] for each in times))
+
     def connections(self) -> int:
         return sum(server.admin.info("stats")["total_connections_received"] for server in self.servers)
 
 
 @contextmanager
-def open_site(cluster: bool = False) -> Iterator[Site]:
+def open_site(cluster: bool = False, replica: bool = False) -> Iterator[Site]:
     if cluster:
         with ClusterGroup() as group:
             yield Site(group.masters)
+    elif replica:
+        with Replicated() as pair:
+            yield Site([pair.master])
     else:
         with Server() as server:
             yield Site([server])

@@ -65,7 +65,7 @@ def uncontended(plan: Plan) -> None:
         rounds = [_round(site, lineup, slices) for _ in range(plan.rounds)]
     result = Comparison({each: [figures[each] for figures in rounds] for each in lineup}, ours=c.AIOLOCK)
     result.show(rate.RATE)
-    result.ratio("Rate", rate.RATE, ("at least", 0.6), to=c.REDIS_PY)
+    result.ratio("Rate", rate.RATE, ("at least", 0.65), to=c.REDIS_PY)
 
 
 def _competing(parent: Parent, key: str, address: Address, seconds: float) -> None:

@@ -97,7 +97,7 @@ def contended(plan: Plan, cluster: bool = False, delay: float = 0.0) -> None:
         lineup = plan.chosen(LINEUP, on_request=[c.REDIS_PY_1MS, c.COREDIS_1MS] if cluster or delay else [])
         result = Comparison(plan.interleave(lineup, run))
     result.show(RATE)
-    result.ratio("Rate", RATE, None if cluster else ("at least", 1.1 if delay else 1.5))
+    result.ratio("Rate", RATE, None if cluster else ("at least", 1.1 if delay else 1.65))
     result.ratio("Worst wait", WORST, None if cluster else ("at most", 1 / 8))
     in_rounds = median(run[WORST] / 1000 * run[RATE] / (PROCESSES * TASKS) for run in result.runs[c.AIOLOCK])
     target("Worst wait, against tasks / rate", in_rounds, None if cluster else ("at most", 1.5 if delay else 1.1), "x")

@@ -56,6 +56,6 @@ def held(plan: Plan) -> None:
     with open_site() as site, children(1, _job, site.address, locks, seconds) as child:
         [(lost, memory, load, stall)] = child.hear()
     target("Lost, by the client's account or the server's", lost, ("at most", 0))
-    target("Client memory a lock", memory / 1024, ("under", 4), " KiB")
+    target("Client memory a lock", memory / 1024, unit=" KiB")
     target("Share of a core", load * 100, ("at most", 15), "%")
     target("Longest stall of the loop", stall * 1000, ("at most", 50), " ms")

@@ -19,16 +19,33 @@ from benchmarks.unmeasured import Unmeasured
 from benchmarks.workloads import blocking, contention
 
 
+def column_of(output, title):
+    """That of the first table, by row."""
+    table = next(part for part in output.split("\n\n") if part.startswith("| "))
+    rows = [line.strip("| ").split(" | ") for line in table.splitlines() if line.startswith("| ")]
+    return {row[0]: row[rows[0].index(title)] for row in rows[1:]}
+
+
 def test_a_small_run_prints_its_table_and_verdicts():
     command = [sys.executable, "-m", "benchmarks", "uncontended", "--quick", "--only", "redis-py", "floor"]
     run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert (run.returncode, run.stderr) == (0, "")
-    rows = [line.strip("| ").split(" | ") for line in run.stdout.splitlines() if line.startswith("| ")]
-    commands = {row[0]: row[rows[0].index("commands a cycle")] for row in rows[1:]}
+    commands = column_of(run.stdout, "commands a cycle")
     assert 2 <= float(commands.pop("aiolock")) < 2.05  # it also asks for INFO once a second
     assert commands == {"redis-py": "2.00", "floor (aiolock's scripts)": "2.00"}
     assert "Rate, against the best peer (redis-py): " in run.stdout
     assert "Commands a cycle: 2.00; target at most 2: **met**" in run.stdout
+    assert list(column_of(run.stdout.partition("## Beside the peers")[2], "Rate")) == ["One task, uncontended"]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("name", "column"), [("replica", "commands a cycle"), ("lasting", "commands a hold")])
+def test_waiting_for_a_replica_and_listening_show_in_the_commands(name, column):
+    command = [sys.executable, "-m", "benchmarks", name, "--quick"]
+    run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
+    commands = column_of(run.stdout, column)
+    assert float(commands["redis-py"]) < 2.1 < 2.9 < float(commands["aiolock"])
 
 
 @pytest.mark.full
