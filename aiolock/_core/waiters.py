@@ -141,5 +141,8 @@ class LocalWaiters:
         self._look_at = inf
         if self.by_id:
             self._looker = min(self.by_id.values(), key=attrgetter("ticket"))
-            self._looker.wake()
-            self.look_in(LOOK_EVERY)
+            if self._looker.woken:  # Redis has yet to answer it, as in an outage; the answer sets the next poll
+                self._set_timer(LOOK_EVERY)
+            else:
+                self._looker.wake()
+                self.look_in(LOOK_EVERY)

@@ -9,6 +9,7 @@ import redis.asyncio
 from redis.credentials import CredentialProvider
 
 from aiolock import AsyncRedisLock, AsyncRedlock, LockLostError, LockUnavailableError
+from aiolock._core.waiters import LocalWaiters
 
 from ..support.intercepting import answering, intercepting
 from ..support.proxy import Proxy as RealProxy
@@ -190,6 +191,26 @@ async def test_waiters_on_many_names_wait_out_an_outage_on_one_connection(server
     proxy.cut()
     await asyncio.sleep(10)
     assert 30 < len(dials) < 90
+    proxy.refusing = False
+    for hold in holds:
+        await hold.release()
+    await asyncio.wait_for(waiters, 1)
+
+
+@simulated
+async def test_waiters_on_many_names_keep_no_timers_busy_in_an_outage(server, client, monkeypatch):
+    proxy, timers, loop = Proxy(server), [], asyncio.get_running_loop()
+    flaky, names = proxy.client(), [f"job:{number}" for number in range(40)]
+    holds = [await AsyncRedisLock(client, name, lease=LONG).acquire() for name in names]
+    waiters = asyncio.gather(*(use(AsyncRedisLock(flaky, name)) for name in names))
+    await asyncio.sleep(1)
+    call_at = loop.call_at
+    monkeypatch.setattr(loop, "call_at", lambda *given, **more: timers.append(given[1]) or call_at(*given, **more))
+    proxy.refusing = True
+    proxy.cut()
+    await asyncio.sleep(10)
+    looks = [timer for timer in timers if isinstance(getattr(timer, "__self__", None), LocalWaiters)]
+    assert 0 < len(looks) / len(names) < 15  # polling would set 100
     proxy.refusing = False
     for hold in holds:
         await hold.release()
