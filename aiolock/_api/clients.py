@@ -22,9 +22,13 @@ __all__ = ["Client", "SyncClient", "asyncio_twin", "check_client", "check_key_on
 
 def check_client(client: Client, blocking_name: str = "RedisLock", sync: bool = False) -> Client:
     """`blocking_name` is the caller's, or its twin's, in aiolock.blocking."""
-    # Each new lock asks, so for a plain client of one server most is worked out once a class.
-    pool = getattr(client, "connection_pool", None)
-    guarded = guarded_names(type(client), type(pool), getattr(pool, "connection_class", None), sync)  # type: ignore[arg-type]
+    # Each new lock asks, so for a plain client most is worked out once a class.
+    pool = getattr(client, "connection_pool", client)
+    if pool is client:  # as on Cluster
+        connection = getattr(client, "connection_kwargs", {}).get("connection_class")
+    else:
+        connection = getattr(pool, "connection_class", None)
+    guarded = guarded_names(type(client), type(pool), connection, sync)  # type: ignore[arg-type]
     if guarded is not None and guarded.isdisjoint(client.__dict__) and guarded.isdisjoint(pool.__dict__):
         return client
     if not (is_sync_client if sync else is_asyncio_client)(client):

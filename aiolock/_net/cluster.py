@@ -1,5 +1,6 @@
 """Redis Cluster: redis-py's slot map to begin with, corrected by the redirects that we get."""
 
+from functools import lru_cache
 from typing import cast
 from weakref import WeakKeyDictionary
 
@@ -14,6 +15,8 @@ from .topology import Address, Topology
 from .twins import original_nodes
 
 Node = tuple[str, int]
+
+_slot_of = lru_cache(maxsize=512)(key_slot)  # every request asks, and most for a key that another just had
 
 # Outlives sessions: else a client that locks now and then would begin at the same silent node each time.
 _failed_nodes: WeakKeyDictionary[RedisCluster, set[Address]] = WeakKeyDictionary()
@@ -35,7 +38,7 @@ class Cluster(Topology):
         self._learn_nodes()
 
     def locate(self, key: bytes) -> Address:
-        slot = key_slot(key)
+        slot = _slot_of(key)
         if slot not in self._slots:
             try:
                 node = self._client.get_node_from_key(cast(str, key))

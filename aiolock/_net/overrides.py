@@ -46,8 +46,11 @@ def is_mock(thing: object) -> bool:
 
 @lru_cache(maxsize=256)
 def guarded_names(client: type, pool: type, connection: object, sync: bool) -> frozenset[str] | None:
-    """If these are classes for one server that override nothing: the names that must not be assigned either."""
+    """If these classes override nothing and reach no further clients: the names that must not be assigned either."""
     library = library_of_class(pool)
+    if client is pool and not sync and issubclass(client, library.cluster):
+        own = _survey(client, _CLIENT)
+        return None if own.overridden or _override_of(connection, _CONNECTION) else own.guarded
     sentinels = library.sync.SentinelConnectionPool, library.asyncio.SentinelConnectionPool
     if not issubclass(client, library.sync_server if sync else library.server) or issubclass(pool, sentinels):
         return None
