@@ -58,6 +58,13 @@ Answer = Granted | Busy | LockError
 Confirmation = Confirmed | Gone | LockUnavailableError
 
 
+class Renewer(Protocol):
+    """Whoever has asked for a renewal with others."""
+
+    def renewed_with_others(self, ttl: float, sent: float | None) -> None:
+        """`sent` is None unless it worked."""
+
+
 class Claim(Protocol):
     """One acquisition of one name: how to try, renew and release it. An answer or an error is due at `reply_by`."""
 
@@ -78,8 +85,8 @@ class Claim(Protocol):
     def renew(self, ttl: float, count: int, reply_by: float) -> Future[Confirmation]:
         """Record the number of entries, and raise the time left to `ttl`."""
 
-    def renew_with_others(self, ttl: float, count: int, then: Callable[[float, float | None], None]) -> bool:
-        """As `renew`, in one write with others. `then` gets `ttl` and when it was sent, or None unless it worked."""
+    def renew_with_others(self, ttl: float, count: int, renewer: Renewer) -> bool:
+        """As `renew`, in one write with others. False if that can't be done now."""
 
     def watch(self, ask: Callable[[], None]) -> None:
         """Be audible to those who want the name, and call `ask` whenever the grant may be gone."""

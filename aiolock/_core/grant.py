@@ -79,7 +79,7 @@ class Grant(Visited):
             self.lose(Loss.USELESS)
         elif lease.upkeep is Upkeep.RENEWED:
             ttl = lease.renewing(now)
-            if ttl is None or not self.claim.renew_with_others(ttl, len(self.users), self._renewed_with_others):
+            if ttl is None or not self.claim.renew_with_others(ttl, len(self.users), self):
                 self.refresh(lease.options.lease, lease.deadline)
 
     def refresh(self, ttl: float, reply_by: float) -> Future[Confirmation]:
@@ -104,7 +104,7 @@ class Grant(Visited):
         else:
             self._watchdog.expect(self, due, self.lease.leeway)
 
-    def _renewed_with_others(self, ttl: float, sent: float | None) -> None:
+    def renewed_with_others(self, ttl: float, sent: float | None) -> None:
         if not self.users or self.lease.verdict is not None:
             return
         if sent is None:

@@ -2,13 +2,14 @@
 
 import asyncio
 from heapq import heapify, heappop, heappush
+from itertools import islice
 from math import inf
 
 from .._base import clock
 from .._base.background import Background
 from .alarm import Alarm
 
-BATCH = 500  # grants visited before the loop gets a turn
+BATCH = 250  # grants visited before the loop gets a turn
 CROWD = 64  # with more times to keep than this, visits that may come early are grouped
 GRAIN = 1 / 16
 
@@ -129,7 +130,7 @@ class Watchdog(Visited):
             group = self._due.get(self._times[0])
             if group is None:
                 heappop(self._times)
-            for grant in list(group or ())[: BATCH - visited]:
+            for grant in list(islice(group or (), BATCH - visited)):
                 visited += 1
                 if group and grant in group:
                     self.forget(grant)

@@ -10,7 +10,7 @@ from .._base import clock
 from .._base.errors import LockUnavailableError
 from .._base.modes import MUTEX, READ, Mode
 from .._base.options import Options
-from .._core.claim import Answer, Confirmation, Key
+from .._core.claim import Answer, Confirmation, Key, Renewer
 from .._core.cleanup import REPLY_TIME, Uninterruptible
 from .._core.waiters import LocalWaiters
 from .._net import replicas
@@ -133,7 +133,7 @@ class ServerClaim:
             request.patience = self._patience()
         return self.submit(request)
 
-    def renew_with_others(self, ttl: float, count: int, then: Callable[[float, float | None], None]) -> bool:
+    def renew_with_others(self, ttl: float, count: int, renewer: Renewer) -> bool:
         script, keys = self._scripts.renew, self.keys.to_renew
         lane = None if self.options.replicas else self.session.router.open_lane(keys[0])
         if lane is None or lane.gates or script.sha not in lane.connection.known_scripts:
@@ -144,7 +144,7 @@ class ServerClaim:
         command, _, _, patience = self._routine
         if patience < lane.connection.patience:
             lane.connection.patience = patience
-        lane.connection.attachment(Renewals).add(lane, keys[0], command, ttl, then, self.options.replicas is None)
+        lane.connection.attachment(Renewals).add(lane, keys[0], command, ttl, renewer, self.options.replicas is None)
         return True
 
     def renewal_arguments(self, ttl: float, count: int) -> Words:

@@ -1,15 +1,13 @@
 """The routine renewals of many holds, in one write and behind one WAIT."""
 
-from collections.abc import Callable
 from math import inf
 
 from .._base import clock
+from .._core.claim import Renewer
 from .._net.connection import Connection, Urgency
 from .._net.lane import Lane
 from .._net.link import Reply
 from .._net.replication import Replication
-
-Then = Callable[[float, float | None], None]  # gets the TTL, and when the renewal was sent or None if it didn't work
 
 
 class _Renewed:
@@ -20,22 +18,25 @@ class _Renewed:
         self.sent = sent
         self.lease = ttl
         self.reply_by = inf
-        self.thens: list[Then] = []
+        self.renewers: list[Renewer] = []
 
     def settle(self, reply: Reply) -> None:
-        for then in self.thens:
-            then(self.lease, self.sent)
+        for renewer in self.renewers:
+            renewer.renewed_with_others(self.lease, self.sent)
 
     def repeat(self, cause: Exception) -> None:
-        for then in self.thens:
-            then(self.lease, None)
+        for renewer in self.renewers:
+            renewer.renewed_with_others(self.lease, None)
 
     def fail(self, connection: Connection, error: Exception) -> None:
         self.repeat(error)
 
 
 class Renewals:
-    """A short cut that knows only success. Any other outcome is left to a request of the hold's own."""
+    """A short cut that knows only success. Any other outcome is left to a request of the hold's own.
+
+    It makes no object for a renewal. Thousands in flight would set the garbage collector off, which stalls the loop.
+    """
 
     urgency = Urgency.WITH_OTHERS
 
@@ -43,12 +44,16 @@ class Renewals:
         self.key: bytes | None = None
         self.replies = 0
         self._commands: list[bytes] = []
-        self._holds: list[tuple[Then, float, bool]] = []
+        self._renewers: list[Renewer] = []
+        self._ttls: list[float] = []
+        self._replicated: list[bool] = []
         self._sent: float | None = None
 
-    def add(self, lane: Lane, key: bytes, command: bytes, ttl: float, then: Then, replicated: bool) -> None:
+    def add(self, lane: Lane, key: bytes, command: bytes, ttl: float, renewer: Renewer, replicated: bool) -> None:
         self._commands.append(command)
-        self._holds.append((then, ttl, replicated))
+        self._renewers.append(renewer)
+        self._ttls.append(ttl)
+        self._replicated.append(replicated)
         if self.key is None:
             if replicated and clock.now() >= lane.info_due:
                 lane.ask_info(key)
@@ -57,24 +62,25 @@ class Renewals:
 
     def pack(self, connection: Connection) -> bytes:
         connection.detach(Renewals)  # later ones go in the next
-        self.replies, self._sent = len(self._holds), clock.now()
+        self.replies, self._sent = len(self._commands), clock.now()
         return b"".join(self._commands)
 
     def answer(self, connection: Connection, reply: Reply) -> None:
         assert self._sent is not None and self.key is not None
         by_ttl: dict[float, _Renewed] = {}
-        for (then, ttl, replicated), its_reply in zip(self._holds, reply if self.replies > 1 else [reply], strict=True):
+        replies = reply if self.replies > 1 else [reply]
+        for renewer, ttl, replicated, its_reply in zip(self._renewers, self._ttls, self._replicated, replies, strict=True):
             if its_reply != b"held":
-                then(ttl, None)
+                renewer.renewed_with_others(ttl, None)
             elif not replicated:
-                then(ttl, self._sent)
+                renewer.renewed_with_others(ttl, self._sent)
             else:
                 if ttl not in by_ttl:
                     by_ttl[ttl] = _Renewed(self.key, self._sent, ttl)
-                by_ttl[ttl].thens.append(then)
+                by_ttl[ttl].renewers.append(renewer)
         for renewed in by_ttl.values():
             connection.attachment(Replication).add(renewed, b"held")
 
     def fail(self, connection: Connection, error: Exception) -> None:
-        for then, ttl, _ in self._holds:
-            then(ttl, None)
+        for renewer, ttl in zip(self._renewers, self._ttls, strict=True):
+            renewer.renewed_with_others(ttl, None)

@@ -32,8 +32,8 @@ def granted(users=1, **options):
 
 
 def answer_batch(claim, sent):
-    ttl, _, then = claim.renew_with_others.call_args.args
-    then(ttl, sent)
+    ttl, _, renewer = claim.renew_with_others.call_args.args
+    renewer.renewed_with_others(ttl, sent)
 
 
 @pytest.mark.parametrize("end", ["released", "lost"])

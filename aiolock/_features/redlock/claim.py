@@ -10,7 +10,7 @@ from ..._base.errors import LockError, LockUnavailableError, named
 from ..._base.modes import MUTEX
 from ..._base.options import Options
 from ..._core.acquisition import LEAST_REPLY_TIME
-from ..._core.claim import GONE, Answer, Busy, Confirmation, Confirmed, Granted, Key
+from ..._core.claim import GONE, Answer, Busy, Confirmation, Confirmed, Granted, Key, Renewer
 from ..._core.cleanup import LONG_REPLY_TIME, REPLY_TIME, Uninterruptible
 from ..._core.waiters import LocalWaiters
 from ..._store.keys import redisson_channel
@@ -88,7 +88,7 @@ class RedlockClaim:
             result.add_done_callback(partial(self._renewed, ballots, ttl))
         return result
 
-    def renew_with_others(self, ttl: float, count: int, then: Callable[[float, float | None], None]) -> bool:
+    def renew_with_others(self, ttl: float, count: int, renewer: Renewer) -> bool:
         return False  # its answers must be counted
 
     def watch(self, ask: Callable[[], None]) -> None:
