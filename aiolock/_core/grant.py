@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from asyncio import Future
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from math import inf
+from operator import attrgetter
 from typing import NamedTuple
 
 from .._base import clock, errors
@@ -30,6 +31,11 @@ class Use(NamedTuple):
     failed: bool  # whoever should release it has ended with an exception
     spoilt: bool  # it has lost another grant, without which this one is of no use
     at_work: bool  # code may be running in the belief that it has the name
+
+
+# Each renewal asks, and these cost a fraction of a new tuple and of a generator.
+use_of = cache(Use)
+_failed, _spoilt = attrgetter("failed"), attrgetter("spoilt")
 
 
 class Grant(Visited):
@@ -73,9 +79,9 @@ class Grant(Visited):
         uses = self._consult()
         if not self.users:
             return
-        if all(use.failed for use in uses):
+        if all(map(_failed, uses)):
             lease.abandon()
-        elif all(use.spoilt for use in uses):
+        elif all(map(_spoilt, uses)):
             self.lose(Loss.USELESS)
         elif lease.upkeep is Upkeep.RENEWED:
             ttl = lease.renewing(now)

@@ -16,11 +16,14 @@ from .._base.modes import READ, Mode
 from .._base.options import Options
 from .claim import GONE, Claim, Confirmation, Granted
 from .cleanup import AllOf, finish
-from .grant import Grant, Use
+from .grant import Grant, Use, use_of
 from .lease import Lease, Loss
 from .loop_state import LoopState
 from .owner import Departed, Owner, Standing, check_owner
 from .scope import BlockScope, raise_if_only_loss
+
+# Python 3.11 is slow to find an enum's members, and each renewal asks.
+_SKIPPED_EXIT, _FAILED, _RETURNED, _FORGOT = Standing.SKIPPED_EXIT, Standing.FAILED, Standing.RETURNED, Standing.FORGOT
 
 
 class HoldState:
@@ -153,20 +156,19 @@ class HoldState:
         if self.ended:
             return Use(failed=False, spoilt=False, at_work=False)
         standing = check_owner(self.owner, self.scope, self.handle, bool(self.pending or grant.lease.verdict))
-        match standing:
-            case Standing.SKIPPED_EXIT:
-                self.end_skipped_block()
-            case Standing.FAILED if grant.users[0] == self._review:
-                failure = self.owner.failure()  # asyncio won't report an exception that we have read
-                warning = "task %r ended without releasing lock %r; its lease will run out"
-                self._warn_once(warning, None if isinstance(failure, asyncio.CancelledError) else failure)
-            case Standing.RETURNED | Standing.FORGOT:
-                if not isinstance(self.owner, Departed):
-                    self._pass_to(Departed(self.owner.name))
-                if standing is Standing.FORGOT:
-                    self._warn_once("task %r has returned, and nothing refers to its hold of lock %r; it stays held")
+        if standing is _SKIPPED_EXIT:
+            self.end_skipped_block()
+        elif standing is _FAILED and grant.users[0] == self._review:
+            failure = self.owner.failure()  # asyncio won't report an exception that we have read
+            warning = "task %r ended without releasing lock %r; its lease will run out"
+            self._warn_once(warning, None if isinstance(failure, asyncio.CancelledError) else failure)
+        elif standing is _RETURNED or standing is _FORGOT:
+            if not isinstance(self.owner, Departed):
+                self._pass_to(Departed(self.owner.name))
+            if standing is _FORGOT:
+                self._warn_once("task %r has returned, and nothing refers to its hold of lock %r; it stays held")
         spoilt = self.first_lost is not None and not self.pending
-        return Use(standing is Standing.FAILED, spoilt, grant.lingers and self._at_work(grant.claim.name))
+        return use_of(standing is _FAILED, spoilt, grant.lingers and self._at_work(grant.claim.name))
 
     def _hear_of_loss(self, grant: Grant) -> None:
         if self.first_lost is None:
