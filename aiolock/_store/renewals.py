@@ -69,7 +69,9 @@ class Renewals:
         assert self._sent is not None and self.key is not None
         by_ttl: dict[float, _Renewed] = {}
         replies = reply if self.replies > 1 else [reply]
-        for renewer, ttl, replicated, its_reply in zip(self._renewers, self._ttls, self._replicated, replies, strict=True):
+        for renewer, ttl, replicated, its_reply in zip(
+            self._renewers, self._ttls, self._replicated, replies, strict=True
+        ):
             if its_reply != b"held":
                 renewer.renewed_with_others(ttl, None)
             elif not replicated:

@@ -66,7 +66,9 @@ def _round(site: Site, lineup: list[c.Contender], tasks: int, slices: int) -> di
     }
 
 
-def _compare(plan: Plan, title: str, lineup: list[c.Contender], tasks: int, cluster: bool, replica: bool = False) -> Comparison:
+def _compare(
+    plan: Plan, title: str, lineup: list[c.Contender], tasks: int, cluster: bool, replica: bool = False
+) -> Comparison:
     slices, lineup = plan.size(6, 1), plan.chosen(lineup)
     heading(title + " on Cluster" * cluster, f"One process, an empty body, {slices} slices of {SLICE:g} s a run.")
     with open_site(cluster, replica) as site:

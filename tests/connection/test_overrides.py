@@ -112,6 +112,20 @@ def test_an_asyncio_cluster_clients_override_is_refused():
         aiolock.AsyncRedisLock(overriding(redis.asyncio.RedisCluster, "execute_command")(HOST, 1), "job")
 
 
+@pytest.mark.parametrize("where", ["client", "connection"])
+def test_a_cluster_client_is_checked_cheaply_and_still_for_each_lock(monkeypatch, where):
+    client = redis.asyncio.RedisCluster(HOST, 1)
+    with monkeypatch.context() as patch:
+        patch.delattr("aiolock._api.clients.refuse_overrides")
+        aiolock.AsyncRedisLock(client, "job")
+    if where == "client":
+        client.execute_command = lambda *_: None
+    else:
+        client.connection_kwargs["connection_class"] = overriding(redis.asyncio.Connection, "send_command")
+    with pytest.raises(TypeError, match="would be bypassed"):
+        aiolock.AsyncRedisLock(client, "job")
+
+
 @pytest.mark.full
 def test_a_synchronous_clusters_pool_class_is_refused():
     with ClusterGroup() as group:
