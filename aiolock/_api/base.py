@@ -62,7 +62,8 @@ class AsyncBaseLock(LockFacts):
         """Take over the hold that `detach()` gave `token` for, ahead of the queue, with a higher fence.
 
         Raises LockLostError if the token is spent or its hold has ended, ValueError if it is not for this lock, and
-        TypeError on a multilock or Redlock.
+        TypeError on a multilock or Redlock. A call that returns no hold, as when it is cancelled, puts the detached
+        hold back, unless the connection failed.
         """
         return self._driver.adopt(caller(), check_text("token", token), Hold)
 
@@ -89,6 +90,7 @@ class AsyncBaseLock(LockFacts):
         """Take the lock from its holder, or only from `owner`. False if there was nothing to take.
 
         The holder is told within a moment. The name is free when it has left, and after 0.75 s at the latest.
+        This also ends the wait for a holder whose key has vanished.
         """
         return await self._driver.force_release(owner)
 

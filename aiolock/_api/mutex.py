@@ -34,6 +34,17 @@ class AsyncRedisLock(AsyncBaseLock):
         group: The metrics' attribute `aiolock.group`: one of a few fixed words.
 
     Durations are seconds or a timedelta. Bad arguments raise TypeError or ValueError.
+
+    Clients share connections if they have the same address or Sentinels, db, login or credential provider, TLS
+    settings, `client_name`, protocol, encoding and connection class. Those follow a change of `connection_kwargs` once
+    all of their clients have made it, and try each client's password after a refused login.
+
+    A streaming credential provider is asked each second, or less often if it is slow. A provider's TimeoutError, or an
+    error that reads like a proxy's "Connection refused", counts as a stall. It must not cancel its own task: that
+    passes for the loop's end, and logins are then repeated with no pause.
+
+    A connection class may change how it connects, but not how it sends or reads, and a Sentinel may override
+    `discover_master()`. A method that is assigned to one client or pool counts as an override, even a tracer's.
     """
 
     @refuses_others

@@ -30,7 +30,13 @@ class AsyncRedlock(AsyncBaseLock):
     """A lock that a majority of `clients`, each on an independent server, must grant.
 
     It takes AsyncRedisLock's options, but for `replicas`, `min_hold` and `max_waiters`.
-    It has no queue, so waiters enter in no set order.
+    It has no queue, so waiters enter in no set order, and `info().waiting` is 0.
+
+    A hold that began on a bare majority spreads as it is renewed. `info()`, `locked()`, `owned()` and `force_release()`
+    wait for slower servers only if the first to answer name different holders. A holder's `count` and `remaining` come
+    from one server, which may have missed a re-entry or a renewal.
+
+    The same server twice raises ValueError: here if the addresses match, and otherwise on acquiring.
     """
 
     def __init__(self, clients: Iterable[Client], name: str, **options: Unpack[CommonOptions]) -> None:

@@ -1,4 +1,7 @@
-"""Keeps a forked child from holding our connections open, by which Redis would take its dead parent for alive."""
+"""Keeps a forked child from holding our connections open, by which Redis would take its dead parent for alive.
+
+After a fork in C, as uWSGI's, the child closes its copies only when it first uses a lock.
+"""
 
 import asyncio
 import contextlib
