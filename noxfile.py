@@ -72,7 +72,7 @@ def full(session):
 @nox.session
 def compat(session):
     """Share locks with processes of each released version, and compare the APIs. Arguments after -- go to pytest."""
-    install(session, "test", also=["griffe"])
+    install(session, "test", extras="[cli]", also=["griffe"])
     session.run("python", "-m", "pytest", "tests/interop/releases", *(session.posargs or ["-n", "2"]))
 
 

@@ -12,6 +12,8 @@ ANNOUNCED = [  # in CHANGELOG.md
     "LockOutcomeUnknownError: CLASS_REMOVED_BASE LockUnavailableError",
 ]
 RENAMED_MARKER = "AsyncBaseLock.acquire: PARAMETER_CHANGED_DEFAULT wait"  # the private value for "not given"
+# Only aiolock makes these, or derives from them.
+NOT_MADE_BY_USERS = {"Hold", "HoldFacts", "Transaction", "AsyncBaseLock", "BaseLock"}
 
 
 def breaks(old_folder, new_folder):
@@ -29,9 +31,10 @@ def concerns_users(breakage, old):
         # griffe knows a base by its module, so it also reports one that has only moved.
         [base] = breakage.old_value
         public = base.canonical_name in old.exports or not base.canonical_path.startswith("aiolock.")
+        public = public and base.canonical_path != "abc.ABC"  # which only a subclass could rely on
         ancestors = {each.canonical_name for cls in (breakage.obj, *breakage.obj.mro()) for each in cls.bases}
         return public and base.canonical_name not in ancestors
-    return not breakage.obj.path.endswith(".Hold.__init__")  # only locks make holds
+    return not (breakage.obj.name in ("__init__", "__new__") and breakage.obj.parent.name in NOT_MADE_BY_USERS)
 
 
 def describe(breakage):
