@@ -3,7 +3,17 @@
     async with redis.lock("report", timeout=10, lock_class=AsyncLock): ...
     with sync_redis.lock("report", blocking_timeout=2, lock_class=Lock): ...
 
-docs/migrating.md lists what differs.
+docs/migrating.md has the steps and the main differences from redis-py. These are the rest:
+
+- `sleep` is ignored, and a wait lasts the whole of `blocking_timeout`. A `timeout` under 10 ms counts as 10 ms.
+- A bad name or duration is a TypeError or ValueError at once. A name can't be another lock's key. On Cluster it can't
+  be empty, and its braces must form a hash tag.
+- A key that holds data, a semaphore or a read-write lock is a LockError, where redis-py takes it for busy.
+- A hold without a timeout can be extended through a lock that has one.
+- A `str` in `local.token` equals its bytes. A thread that never acquired has no token, and gets no AttributeError.
+- A release that fails or is cancelled goes on. The token is kept, so a second call may raise LockNotOwnedError.
+- `acquire` doesn't call `do_acquire`, the connections are the lock's own, and the errors' messages differ.
+- A string that redis-py left with `timeout=None` never expires. Waiters warn once; `do_release(its_value)` deletes it.
 """
 
 import sys

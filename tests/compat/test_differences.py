@@ -1,4 +1,4 @@
-"""What docs/migrating.md says differs from redis-py's class, and what happens while both are deployed."""
+"""What the docs say differs from redis-py's class, and what happens while both are deployed."""
 
 import asyncio
 

@@ -1,6 +1,6 @@
 """Seeded random calls give the same results on the client library's own class and on ours.
 
-The sequences leave out only what docs/migrating.md lists as different; test_differences.py has those.
+The sequences leave out only what docs/migrating.md and aiolock.compat list as different; test_differences.py has those.
 """
 
 import inspect
