@@ -1,8 +1,6 @@
 """Who holds a lock."""
 
 import asyncio
-import gc
-import sys
 import weakref
 from abc import ABC, abstractmethod
 from contextvars import ContextVar
@@ -10,6 +8,7 @@ from enum import Enum, auto
 from types import FrameType
 
 from .scope import BlockScope
+from .stacks import frames_of
 
 Task = asyncio.Task[object]
 
@@ -105,7 +104,7 @@ class AnyTask(Owner):
         return asyncio.CancelledError() if self.runner.cancelled() else self.runner.exception()
 
     def frames(self) -> list[FrameType]:
-        return _frames_of(self.runner)
+        return frames_of(self.runner)
 
 
 class TaskOwner(AnyTask):
@@ -169,26 +168,3 @@ def current_owner(loop: asyncio.AbstractEventLoop | None = None) -> TaskOwner:
     if (task := asyncio.current_task(loop)) is None:
         raise RuntimeError(NEEDS_A_TASK)
     return TaskOwner(task)
-
-
-def frames_up_to(innermost: FrameType | None) -> list[FrameType]:
-    frames = []
-    while innermost is not None:
-        frames.append(innermost)
-        innermost = innermost.f_back
-    return frames[::-1]
-
-
-def _frames_of(task: Task) -> list[FrameType]:
-    """Task.get_stack() gives only the outermost frame of a task that is waiting."""
-    if task is asyncio.current_task():
-        return frames_up_to(sys._getframe(1))
-    frames = []
-    step: object = task.get_coro()
-    while step is not None:
-        frames += [frame] if (frame := getattr(step, "cr_frame", None) or getattr(step, "ag_frame", None)) else []
-        if type(step).__name__.startswith("async_generator_a"):  # it has no attribute for its generator
-            step = gc.get_referents(step)[0]
-        else:
-            step = getattr(step, "cr_await", None) or getattr(step, "ag_await", None)
-    return frames

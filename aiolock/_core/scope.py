@@ -7,6 +7,7 @@ from types import FrameType
 from anyio.lowlevel import checkpoint_if_cancelled
 
 from .._base.errors import LockLostError, LockOutcomeUnknownError
+from .wait_for import work_awaited_by
 
 
 class BlockScope:
@@ -37,7 +38,7 @@ class BlockScope:
 class TaskScope(BlockScope):
     """Cancels one body at most once, and takes that cancellation back."""
 
-    _cancelled = False
+    _cancelled = _closed = False
 
     def begin(self, runner: object) -> None:
         assert isinstance(runner, asyncio.Task)
@@ -45,11 +46,20 @@ class TaskScope(BlockScope):
         self._cancelling = runner.cancelling()
 
     def interrupt(self, why: str) -> None:
-        self._cancelled = self._cancelled or self._task.cancel(why)
+        if not (self._cancelled or self._closed):
+            if work := work_awaited_by(self._task):
+                work.get_loop().call_soon(self._repeat_if_dropped, work, why)  # first, to run just before the task does
+            self._cancelled = self._task.cancel(why)
 
     def close(self) -> bool:
-        self.frame = None
+        self.frame, self._closed = None, True
         return self._cancelled and self._task.uncancel() <= self._cancelling and self._task is asyncio.current_task()
+
+    def _repeat_if_dropped(self, work: asyncio.Future[object], why: str) -> None:
+        if work.done() and not work.cancelled() and self._cancelled and not self._closed:
+            self._cancelled = False
+            self._task.uncancel()
+            work.get_loop().call_soon(self.interrupt, why)
 
 
 async def raise_if_only_loss(

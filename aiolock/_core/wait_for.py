@@ -1,4 +1,4 @@
-"""Python 3.11's wait_for() runs its coroutine in a new task, where later versions use the caller's."""
+"""Python 3.11's wait_for() runs its coroutine in a new task, and drops a cancellation that comes as that ends."""
 
 import asyncio
 import sys
@@ -6,10 +6,18 @@ from collections.abc import Callable, Coroutine, Generator
 from typing import Generic, TypeVar
 
 from .._base.background import Call
+from .stacks import frames_of
 
 T = TypeVar("T")
 
 MAKES_A_TASK = sys.version_info < (3, 12)
+
+
+def work_awaited_by(task: asyncio.Task[object]) -> asyncio.Future[object] | None:
+    """What `task` waits for in such a wait_for(). A cancellation is dropped if this has ended when the task wakes."""
+    frames = frames_of(task) if MAKES_A_TASK else []
+    variables = frames[-1].f_locals if frames and frames[-1].f_code is asyncio.tasks.wait_for.__code__ else {}
+    return variables["fut"] if "waiter" in variables else None
 
 
 class Watched(Coroutine[object, None, T], Generic[T]):

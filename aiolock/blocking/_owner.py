@@ -6,7 +6,8 @@ import threading
 from types import FrameType
 from typing import Any
 
-from .._core.owner import AnyTask, Owner, frames_up_to
+from .._core.owner import AnyTask, Owner
+from .._core.stacks import frames_up_to
 
 
 class _OtherTask(AnyTask):

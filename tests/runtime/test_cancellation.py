@@ -12,7 +12,8 @@ import sys
 import anyio
 import pytest
 
-from aiolock import AsyncRedisLock
+from aiolock import AsyncRedisLock, LockLostError
+from aiolock._core.lease import Loss
 
 from ..support.clocks import on_both_clocks, slack
 from ..support.grid import sample
@@ -358,7 +359,8 @@ def test_a_loop_that_ends_at_any_tick_leaves_nothing(server, caplog, run):
 
 PROGRAM = """
 import asyncio, sys, anyio, redis.asyncio
-from aiolock import AsyncRedisLock
+from aiolock import AsyncRedisLock, LockLostError
+from aiolock._core.lease import Loss
 
 url, runner, ending = sys.argv[1:]
 
@@ -416,3 +418,27 @@ async def test_a_program_that_ends_while_tasks_hold_and_wait(server, rival, runn
         assert errors.decode() == ""
         assert (first_line + output).decode().split() == ["ready", ending]
         assert keys(server) == ["theirs"]
+
+
+@pytest.mark.parametrize("lead", range(-2, 4))
+async def test_an_interruption_outlives_a_wait_for_whose_work_ends_with_it(client, lead):
+    """Python 3.11's drops such a cancellation, and redis-py sends its commands through it."""
+    work, tidied = asyncio.get_running_loop().create_future(), []
+
+    async def after_turns(turns, action, argument):
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        action(argument)
+
+    async with asyncio.timeout(30), asyncio.TaskGroup() as others:
+        with pytest.raises(LockLostError):
+            async with AsyncRedisLock(client, "job") as hold:
+                others.create_task(after_turns(2, hold._state.grants[0].lose, Loss.GONE))
+                others.create_task(after_turns(2 + lead, work.set_result, None))
+                try:
+                    await asyncio.wait_for(asyncio.shield(work), 60)
+                    await asyncio.sleep(60)
+                finally:
+                    await asyncio.sleep(0.01)  # it is interrupted only once
+                    tidied.append(True)
+    assert tidied and not asyncio.current_task().cancelling()
