@@ -99,7 +99,7 @@ def run(name, source, server, folder):
     process = subprocess.run(
         [sys.executable, "-u", "-W", "error", *as_tests, "snippet.py"],
         cwd=folder,
-        env=os.environ | {"REDIS_URL": server.url, "PYTHONPATH": str(ROOT)},  # the simulator's page imports `tests`
+        env=os.environ | {"REDIS_URL": server.url, "PYTHONPATH": str(ROOT)},  # development.md imports `tests`
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

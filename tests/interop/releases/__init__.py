@@ -10,4 +10,6 @@
 
 A test that takes `meet` runs beside each release, with each version on each side, unless `between(...)` names the
 pairings. One that takes `pair` also runs for each kind and topology.
+
+test_api.py doesn't compare the options in `**options`, or whether a method is `async`.
 """

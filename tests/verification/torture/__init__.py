@@ -11,4 +11,14 @@
     plan       what the driver and the workers agree on
 
 The seed fixes the order of the faults and each task's choices. The interleaving is the machine's.
+
+Most bodies take a few milliseconds. A quarter of the names are held for 0.3 to 2.4 s at a time, by bodies that take
+up to 0.2 s to leave when interrupted. Of the faults:
+
+- 60% strike a worker. It is killed, or stopped for up to two leases, which stands in for a suspend. Its links are
+  cut, silenced or delayed, or lose a reply. Its tasks are cancelled, or scripts are flushed.
+- 30% are FLUSHALL, DEL, eviction under `maxmemory`, and `force_release()`.
+- 10% strike servers. A master, or up to all three of a Redlock's, restarts with its data, empty, or from an older
+  snapshot. On `sentinel` and `cluster`, where each master has a replica, a bystander restarts, and a failover is
+  manual, follows a kill, or promotes a replica that lags by 0.2 to 1 s. On `cluster`, a slot migrates.
 """
