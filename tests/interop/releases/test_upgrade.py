@@ -1,7 +1,4 @@
-"""Each break in CHANGELOG.md: a program works on 0.2, fails on the working tree, and works after the step.
-
-The order of waiters beside each release is in test_sharing.py.
-"""
+"""Each break in CHANGELOG.md: a program works on 0.2, fails on the working tree, and works after the step."""
 
 import os
 import subprocess
@@ -12,7 +9,9 @@ from typing import NamedTuple
 import pytest
 
 from ...support.servers import HOST, Server, wait_until
-from .release import WORKING_TREE
+from .pairings import between
+from .release import NEW, WORKING_TREE
+from .test_sharing import check_order
 
 # Runs a program, which may await, and prints the name of the error that ended it.
 RUNNER = """
@@ -241,3 +240,8 @@ def test_the_step_mends_the_break(released, master, program, error, step):
     assert outcome(program, released["0.2"], master) == "works"
     assert outcome(program, WORKING_TREE, master) == error
     assert outcome(program.replace(*step), WORKING_TREE, master) == "works"
+
+
+@between(("0.1", "0.2"), ("0.2", "0.1"), ("0.2", NEW), (NEW, "0.2"))
+def test_going_through_0_2_keeps_the_order(meet):
+    check_order(meet("mutex", "single"))
