@@ -18,7 +18,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class _Errands(ThreadPoolExecutor):
+class _DaemonThreads(ThreadPoolExecutor):
     """Daemon threads for look-ups and logins. The usual pool refuses work once the main thread has ended.
 
     They are reused and never end: under gevent, one that ends while the process exits can abort it.
@@ -61,7 +61,7 @@ class Engine:
         """Call this on that thread: gevent's selector belongs to the one that makes it."""
         self.pid = os.getpid()
         self.loop = sheltered(Loop)  # whatever the application's policy: a fork must find it harmless
-        self.loop.set_default_executor(_Errands())
+        self.loop.set_default_executor(_DaemonThreads())
         self.loop.call_soon(self._note_runtime)
 
     def run(self) -> None:
