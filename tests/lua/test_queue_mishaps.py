@@ -229,6 +229,27 @@ async def test_a_full_server_lets_reconnecting_waiters_carry_on(server, client, 
     assert order == [0, 1, 2]
 
 
+@pytest.mark.parametrize("mode", ["mutex", "write", "semaphore:1"])
+def test_a_full_server_admits_a_waiter_that_is_back_after_its_turn_but_no_newcomer(server, mode):
+    shared = mode != "mutex"
+    keys = keys_of(b"job", shared).all
+
+    def run(script, owner, *arguments):
+        return server.admin.eval(load(script, None, shared, False, 0).source, len(keys), *keys, owner, mode, *arguments)
+
+    assert run("acquire", "a:1", 600_000, "L", 0, "[]")[0] == "granted"
+    ticket = run("acquire", "b:1", 600_000, "L", 0, "[]")[3]
+    server.admin.config_set("maxmemory", 1)
+    try:
+        assert run("release", "a:1") == "held"
+        assert server.admin.delete("job") and not server.admin.exists(keys[1])  # its unheard turn runs out
+        with pytest.raises(redis.ResponseError, match="maxmemory"):
+            run("acquire", "c:1", 600_000, "L", 0, "[]")
+        assert run("acquire", "b:1", 600_000, "L", ticket, "[]")[0] == "granted"
+    finally:
+        server.admin.config_set("maxmemory", 0)
+
+
 def test_a_full_server_admits_a_dropped_waiter_beside_a_holder_but_no_newcomer(server):
     source, keys = load("acquire", None, True, False, 0).source, keys_of(b"job", True).all
 

@@ -31,9 +31,10 @@ if conflicts(resizable) then return {'conflict', holds} end
 local description = regrant(owner, tonumber(ttl))
 if description then return granted_before(description) end
 
--- With room and no queue, there is no turn to wait for. A former waiter goes the long way, which a full server allows.
+-- With room and no queue, there is no turn to wait for. But a former waiter beside holders may have news of a flush.
 local vacant = found == 'nothing'
 if (vacant or not waited) and has_room() and fits(mode) and not reserved(owner) and not is_queued() then
+  if waited then call('del', queue) end -- though there is none: after one write, a full server lets a script go on
   if vacant then notice_flush(ticket, queue) end
   if not held_back(vacant) then return take(owner, mode, ttl, who, waited) end
   if vacant and intent ~= 'T' then publish(queue, '0') end -- those who lost their places come back with their tickets
