@@ -7,6 +7,7 @@ from .._base import clock
 from ._native import Gate
 
 FOLLOW_UPS = 32  # callbacks that may run between two turns. No I/O and no timer waits for more
+ROUNDS = 2  # how long a chain of them may be: whoever yields in the middle of long work wants a poll
 
 
 class Loop(asyncio.SelectorEventLoop):
@@ -36,10 +37,12 @@ class Loop(asyncio.SelectorEventLoop):
     def _follow_up(self) -> None:
         """Run what the last turn made ready: a new task's first step, or the task whose reply was read."""
         ready, allowed = self._ready, FOLLOW_UPS
-        while ready and allowed:
-            allowed -= 1
-            if not (handle := ready.popleft()).cancelled():
-                handle._run()  # noqa: SLF001
+        for _ in range(ROUNDS):
+            count = min(len(ready), allowed)
+            allowed -= count
+            for _ in range(count):
+                if not (handle := ready.popleft()).cancelled():
+                    handle._run()  # noqa: SLF001
 
     def _write_to_self(self) -> None:
         try:  # noqa: SIM105  # each call comes here, and suppress() is slow

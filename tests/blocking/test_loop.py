@@ -1,5 +1,6 @@
 """What a call costs the engine's loop, and that its short cut holds nothing up."""
 
+import asyncio
 import contextlib
 import socket
 import statistics
@@ -97,3 +98,27 @@ def test_a_gate_that_fails_to_open_stops_neither_the_loop_nor_the_next(loop):
     loop.call_soon(loop.stop)
     loop.run_forever()
     assert reported == [RuntimeError] and not gate.locked()
+
+
+def test_a_task_that_yields_between_long_steps_lets_the_loop_poll(loop, monkeypatch):
+    """As the watchdog does with thousands of holds, so that the replies to its renewals are read meanwhile."""
+    steps_after_a_poll = [0]
+
+    async def work():
+        for _ in range(100):
+            steps_after_a_poll[-1] += 1
+            await asyncio.sleep(0)
+
+    note_polls(monkeypatch, loop, lambda _: steps_after_a_poll.append(0))
+    loop.run_until_complete(work())
+    assert max(steps_after_a_poll) <= 3
+
+
+def test_a_crowd_of_follow_ups_is_cut_short_by_a_poll(loop, monkeypatch):
+    ran, ran_by_poll = [], []
+    note_polls(monkeypatch, loop, lambda _: ran_by_poll.append(len(ran)))
+    for each in range(100):
+        loop.call_soon(ran.append, each)
+    loop.call_soon(loop.stop)
+    loop.run_forever()
+    assert ran_by_poll == [FOLLOW_UPS] and ran == list(range(100))
