@@ -24,8 +24,8 @@ def check_client(client: Client, blocking_name: str = "RedisLock", sync: bool = 
     """`blocking_name` is the caller's, or its twin's, in aiolock.blocking."""
     # Each new lock asks, so for a plain client most is worked out once a class.
     pool = getattr(client, "connection_pool", client)
-    if pool is client:  # as on Cluster
-        connection = getattr(client, "connection_kwargs", {}).get("connection_class")
+    if pool is client and isinstance(settings := getattr(client, "connection_kwargs", None), dict):  # as on Cluster
+        connection = settings.get("connection_class")
     else:
         connection = getattr(pool, "connection_class", None)
     guarded = guarded_names(type(client), type(pool), connection, sync)  # type: ignore[arg-type]

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import types
 
 import pytest
 import redis
@@ -129,3 +130,12 @@ async def test_scan_skips_our_own_keys_and_a_name_whose_queue_is_data(server, cl
 def test_a_blocking_holds_wait_lost_names_wait(server):
     with blocking.RedisLock(server.admin, "job") as hold, pytest.raises(TypeError, match="its one option is wait"):
         hold.wait_lost(timeout=5)
+
+
+@pytest.mark.parametrize(
+    ("lock", "client"), [(AsyncRedisLock, redis.asyncio.RedisCluster), (blocking.RedisLock, redis.RedisCluster)]
+)
+@pytest.mark.parametrize("as_class", [True, False])
+def test_what_only_looks_like_a_cluster_client_is_refused(lock, client, as_class):
+    with pytest.raises(TypeError, match="client must be"):
+        lock(client if as_class else types.SimpleNamespace(connection_kwargs=None), "job")
