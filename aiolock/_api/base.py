@@ -64,6 +64,9 @@ class AsyncBaseLock(LockFacts):
         Raises LockLostError if the token is spent or its hold has ended, ValueError if it is not for this lock, and
         TypeError on a multilock or Redlock. A call that returns no hold, as when it is cancelled, puts the detached
         hold back, unless the connection failed.
+
+        The time left becomes exactly this lock's lease, `max_hold` starts again, and the first grant's `min_hold` still
+        applies. After a ValueError, also for a malformed token, the real token stays good.
         """
         return self._driver.adopt(caller(), check_text("token", token), Hold)
 
@@ -83,7 +86,10 @@ class AsyncBaseLock(LockFacts):
         return await self._driver.locked()
 
     async def info(self) -> LockInfo | None:
-        """Who holds the name and how many wait for it, or None if it is free. Of several names, the first held."""
+        """Who holds the name and how many wait for it, or None if it is free. Of several names, the first held.
+
+        It reads any kind of lock.
+        """
         return await self._driver.info()
 
     async def force_release(self, *, owner: str | None = None) -> bool:
@@ -91,6 +97,8 @@ class AsyncBaseLock(LockFacts):
 
         The holder is told within a moment. The name is free when it has left, and after 0.75 s at the latest.
         This also ends the wait for a holder whose key has vanished.
+
+        Without `owner`, another kind of lock on the name is a LockConflictError.
         """
         return await self._driver.force_release(owner)
 
@@ -99,13 +107,24 @@ class AsyncBaseLock(LockFacts):
         """True once everybody who holds the name now has left it, and False if `wait` ends first.
 
         It takes no place in the queue. Raises LockUnavailableError or LockConflictError.
+
+        All callers wake together: at once after a release by aiolock 0.2 or later, and within 1 s after any other end.
+        A hold that is adopted, downgraded or kept by `min_hold` has not left; one that is force-released has. If a hold
+        ends before its grant is heard of, and the same `acquire()` is granted again, this may wait for that hold too.
+
+        An outage never counts as a release: it raises if it covers the first look at the name, or the last one before
+        `wait` ends.
         """
         if misnamed:
             raise only_wait(self, "wait_released", misnamed)
         return await self._driver.wait_released(check_wait(wait))
 
     def __call__(self, function: Callable[P, Awaitable[T]]) -> Callable[P, Call[T]]:
-        """As a decorator of an `async def`: each call runs inside the lock."""
+        """As a decorator of an `async def`: each call runs inside the lock.
+
+        The signature survives, for FastAPI and type checkers. Anything else, a generator too, is a TypeError. So is a
+        name with a `{parameter}` of the function, which is a job for `AsyncLocks.locked()`.
+        """
         check_decorable(function, is_async=True)
         refuse_templates(self._driver.names, function, "aiolock.AsyncLocks")
 

@@ -92,7 +92,7 @@ class Hold(HoldFacts):
     async def extend(self, lease: Duration | None = None) -> None:
         """Make the time left at least `lease` (by default the lock's), within `max_hold`.
 
-        Raises LockLostError, LockNotHeldError or LockUnavailableError.
+        Raises LockLostError, LockNotHeldError or LockUnavailableError. It never revives a lost hold.
         """
         ttl = None if lease is None else check_lease(lease)
         self._state.require_open()
@@ -120,6 +120,9 @@ class Hold(HoldFacts):
         """Turn a write hold into a read hold, with the same fence. It counts as one from the call on.
 
         Raises RuntimeError during a transaction or with a nested write, and TypeError on any other kind of hold.
+
+        The readers at the head of the queue enter. If the call is cancelled or meets an outage, it completes in the
+        background, and a second call is harmless.
         """
         claim = self._claim("can't be downgraded")
         if self._state.mode == WRITE and is_under_way(claim):
@@ -129,7 +132,8 @@ class Hold(HoldFacts):
     async def run_in_thread(self, function: Callable[P, T], /, *arguments: P.args, **keywords: P.kwargs) -> T:
         """Call `function` in a worker thread. A cancellation, a loss, `release()` and `detach()` wait for it.
 
-        Once a cancellation waits, `check()` raises in that thread, so that it can stop early.
+        Once a cancellation waits, `check()` raises in that thread, so that it can stop early. The lease is renewed
+        meanwhile. A call that is still queued for a thread is called off, and never runs.
         """
         return await run_in_thread(self._state, lambda: function(*arguments, **keywords))
 

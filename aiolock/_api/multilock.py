@@ -23,6 +23,13 @@ class AsyncRedisMultiLock(AsyncBaseLock):
     """All of `names` or none, with AsyncRedisLock's methods and options (but for `min_hold`).
 
     Each name is an ordinary lock. They are taken in sorted order, so two multilocks never deadlock.
+
+    Duplicates collapse. The names after the first are tried together, and any beyond a busy one are given back before
+    the lock waits. Earlier names are renewed during that wait, and a fixed lease and `max_hold` count from the last
+    grant. If a name is lost meanwhile, the lock starts again, twice at most, and then raises LockUnavailableError.
+
+    Once it has them all, losing one loses the hold and ends the renewal of the rest. Releasing that hold frees them,
+    but may return before Redis has answered. `force_release()` and `wait_released()` cover every name.
     """
 
     def __init__(self, client: Client, names: Iterable[str], **options: Unpack[ServerOptions]) -> None:

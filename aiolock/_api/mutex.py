@@ -16,24 +16,28 @@ class AsyncRedisLock(AsyncBaseLock):
 
     Args:
         client: An asyncio client of redis-py, valkey-py or fakeredis: a plain one, a Sentinel's master_for(...) or a
-            Cluster client. The lock opens its own connections with the client's settings.
+            Cluster client. The lock opens its own connections with the client's settings, but its own timeouts and
+            retries.
         name: The Redis key. No prefix is added.
         lease: How long the lock outlives a holder that died.
         wait: How long to queue. None: without limit. 0: one try.
         renew: Renew the lease each third of its length. False: a fixed lease.
-        max_hold: The hold is lost this long after its grant.
+        max_hold: The hold is lost this long after its grant. It caps the key's TTL too.
         cancel_on_loss: Interrupt an `async with` body when the lock is lost.
         reentry: "nested": a task may take the name again inside its own `async with`.
             "task": after a bare `acquire()` too.
         label: Shown to operators beside the host, pid and task name.
         replicas: A grant or renewal counts only once this many replicas acknowledge it.
             None: the healthy ones, however many there are. 0: none.
-        min_hold: The name stays taken until this long after the grant, however soon it is released.
+        min_hold: The name stays taken until this long after the grant, however soon it is released: by the server's
+            clock, and 30 days at most. It may exceed `lease` and `max_hold`, and then keeps the name of a holder that
+            died too. `force_release()` ends it.
         max_waiters: If the name is busy and this many wait already, a newcomer is told "busy" at once.
         warn_after: A hold that lasts longer logs one warning, with its owner's stack.
         group: The metrics' attribute `aiolock.group`: one of a few fixed words.
 
-    Durations are seconds or a timedelta. Bad arguments raise TypeError or ValueError.
+    Durations are seconds or a timedelta. Bad arguments raise TypeError or ValueError. The constructor needs no running
+    loop. There is no `timeout`, because redis-py means the lease by that word and `threading` means the wait.
 
     Clients share connections if they have the same address or Sentinels, db, login or credential provider, TLS
     settings, `client_name`, protocol, encoding and connection class. Those follow a change of `connection_kwargs` once

@@ -26,6 +26,10 @@ class AsyncRedisReadWriteLock(LockFacts):
 
     They are granted in arrival order, and adjacent readers enter together. A writer may nest a read. A reader that
     asks to write gets LockConflictError at once, since it would wait for itself.
+
+    Each reader has its own lease. A nested read keeps the write lock until both have ended. A queued writer that
+    freezes, or dies without Redis noticing, keeps later readers out until the present ones have left and its turn has
+    passed.
     """
 
     def __init__(self, client: Client, name: str, **options: Unpack[ServerOptions]) -> None:

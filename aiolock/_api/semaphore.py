@@ -14,7 +14,8 @@ from .driver import Driver
 class AsyncRedisSemaphore(AsyncBaseLock):
     """Up to `limit` leased permits on `name`, with AsyncRedisLock's methods and options (but for `min_hold`).
 
-    It never re-enters: each acquisition takes a permit.
+    It never re-enters: each acquisition takes a permit. Nobody passes a first waiter that doesn't fit, and many
+    `permits` cost as much to take as one.
 
     Args:
         resizable: Another `limit` on the name is no LockConflictError. Each waiter enters when it fits under its own.

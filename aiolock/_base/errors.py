@@ -8,7 +8,10 @@ E = TypeVar("E", bound="LockError")
 
 
 class LockError(Exception):
-    """Base of every error that a lock raises. `name` is the lock's."""
+    """Base of every error that a lock raises. `name` is the lock's.
+
+    Errors survive `pickle`. One that is built from a message alone has None for its `name` and `holder`.
+    """
 
     name: str | None = None
 

@@ -67,7 +67,8 @@ class AsyncLocks:
     ) -> Callable[[Callable[P, Awaitable[T]]], Callable[P, Coroutine[Any, Any, T]]]:
         """Decorates an `async def`: each call runs inside the lock that `template` names.
 
-        That is `str.format` over the call's arguments, as in "tenant:{tenant.id}", or a function of them.
+        That is `str.format` over the call's arguments, as in "tenant:{tenant.id}", or a function of them. An enum
+        stands for its value, a decimal is normalised, and an aware datetime is put in UTC. A bool is a TypeError.
         """
 
         def decorate(function: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
@@ -88,7 +89,7 @@ class AsyncLocks:
     ) -> Callable[[Callable[P, Awaitable[T]]], Callable[P, Coroutine[Any, Any, T | None]]]:
         """As `locked`, but a call returns None if the name from `template` is busy, even with the caller's own hold.
 
-        It ignores the default `wait`.
+        It ignores the default `wait`. Annotate a FastAPI route's result as optional.
         """
         return self._unless_busy(template, options, lambda _, run: run())
 
@@ -98,6 +99,7 @@ class AsyncLocks:
         """As `skip_if_busy`, and also None once a run under the name from `template` has succeeded in this `period`.
 
         Periods count from the Unix epoch on the caller's clock. A run that raises or is interrupted doesn't count.
+        One that succeeds uses up the period in which it began, and all earlier ones.
         """
         length = check_period(period)
 
@@ -124,7 +126,8 @@ class AsyncLocks:
     ) -> T:
         """Queue for `name` without limit, and call `function` with the hold, in a new task.
 
-        It stands again after a loss or an outage. With the hold intact, it ends as the function does.
+        It stands again after a loss or an outage. With the hold intact, it ends as the function does. A function
+        that runs on after an interruption is cancelled again in 5 to 10 s.
         """
         check_callback("function", function, is_async=True)
         self._make.trial(name, options)
@@ -151,7 +154,8 @@ class AsyncLocks:
     ) -> T:
         """What `get` returns, unless that is None. Then one caller locks `name`, and `build` stores and returns it.
 
-        The others wait, for `wait` in all, and get it again. Raises LockTimeoutError if that ends first.
+        The others wait, for `wait` in all, and get it again. Raises LockTimeoutError if that ends first. They
+        don't queue, and if the builder fails, one of them takes over. A builder tries `get` again inside the lock.
         """
         check_callback("get", get, is_async=True)
         check_callback("build", build, is_async=True)

@@ -54,6 +54,12 @@ class Transaction(AsyncCoreCommands):
 
     `results` then has their replies. Leaving the block raises LockLostError or LockUnavailableError if nothing was
     written, and LockOutcomeUnknownError if the reply was lost.
+
+    Testing the truth of a buffered command is a TypeError, since it has no reply yet. As with MULTI, a command that
+    fails rolls nothing back; its error is raised, and is in `results` too. A LockLostError from the lock's own exit
+    says nothing about transactions that had already ended.
+
+    Keep transactions small: they share a connection with renewals, and take turns on it, at two round trips each.
     """
 
     _is_async_client: Literal[True]  # only for type checkers, which choose redis-py's overloads by it
@@ -74,7 +80,10 @@ class Transaction(AsyncCoreCommands):
         self._block = _Block.BEFORE
 
     def execute_command(self, *args: Any, **options: Any) -> Any:
-        """Buffer any command. Raises ValueError for one that would change the connection, and for EVALSHA."""
+        """Buffer any command. Raises ValueError for one that would change the connection, and for EVALSHA.
+
+        A missing script would fail the transaction halfway, so use EVAL.
+        """
         if self._block is not _Block.INSIDE:
             raise RuntimeError("a transaction takes commands only inside its `async with` block")
         words = (*self._encoder.encode(args[0]).split(), *map(self._encoder.encode, args[1:]))
