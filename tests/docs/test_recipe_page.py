@@ -1,7 +1,9 @@
 """Each snippet of docs/recipes.md does what the page says, with stand-ins for the reader's own code."""
 
 import asyncio
+import threading
 import types
+from datetime import UTC, datetime
 from unittest.mock import AsyncMock, Mock
 
 import pytest
@@ -9,8 +11,10 @@ from sqlalchemy import BigInteger, event, text
 from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
-from aiolock import LockLostError, LockTimeoutError
+from aiolock import AsyncRedisLock, LockLostError, LockTimeoutError
 
+from ..support.servers import HOST
+from ..support.waiting import until, until_waiting
 from .test_docs import RECIPES, blocks, run
 
 SNIPPETS = blocks(RECIPES, "python")
@@ -137,3 +141,84 @@ async def test_an_export_is_reserved_until_its_job_has_run_once(server, client):
     with pytest.raises(LockLostError):
         await asyncio.to_thread(run_export, token)
     assert write_export.call_count == 1 and not server.admin.exists("lock:export")
+
+
+async def test_one_process_migrates_and_none_serves_before_that(client, rival):
+    finish, versions_found, applied = threading.Event(), [], []
+
+    def upgrade():
+        versions_found.append(len(applied))
+        if not applied and finish.wait(30):
+            applied.append("0001")
+
+    starts = [asyncio.create_task(load("migrate", redis=each)(upgrade)) for each in (client, rival)]
+    try:
+        await until_waiting(AsyncRedisLock(client, "lock:migrations"), 1)
+        assert not any(start.done() for start in starts)
+    finally:
+        finish.set()
+        await asyncio.gather(*starts)
+    assert versions_found == [0, 1] and applied == ["0001"]
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:arq")
+async def test_an_arq_job_waits_for_its_own_tenant_and_within_its_timeout(server, client, rival):
+    arq = pytest.importorskip("arq")
+    copy_records = AsyncMock()
+    sync_tenant = load("sync_tenant", redis=client, copy_records=copy_records)
+    pool = await arq.create_pool(arq.connections.RedisSettings(HOST, server.port))
+    try:
+        busy, free = [await pool.enqueue_job("sync_tenant", tenant) for tenant in (1, 2)]
+        worker = arq.Worker(
+            [sync_tenant], redis_pool=pool, burst=True, poll_delay=0.01, handle_signals=False, job_timeout=2
+        )
+        async with AsyncRedisLock(rival, "lock:tenant:1"):
+            await worker.main()
+        await free.result(30)
+        with pytest.raises(TimeoutError):
+            await busy.result(30)
+        assert worker.jobs_failed == 1
+        copy_records.assert_awaited_once_with(2)
+    finally:
+        await pool.aclose()
+
+
+@pytest.mark.full
+async def test_apscheduler_makes_up_for_a_failed_digest_and_then_sends_no_more(client, rival, monkeypatch):
+    from apscheduler.events import EVENT_JOB_ERROR, EVENT_JOB_EXECUTED
+    from apscheduler.schedulers.asyncio import AsyncIOScheduler
+
+    monkeypatch.setattr("aiolock._jobs.periods._now", lambda: 10**15)  # so that the hour doesn't end
+    mail_everyone, events = AsyncMock(side_effect=[OSError, None, None]), []
+    for runs, redis in enumerate([client, rival, client], 1):
+        scheduler = AsyncIOScheduler(timezone=UTC)
+        scheduler.add_listener(events.append, EVENT_JOB_EXECUTED | EVENT_JOB_ERROR)
+        load("schedule", redis=redis, mail_everyone=mail_everyone)(scheduler)
+        [job] = scheduler.get_jobs()
+        job.modify(next_run_time=datetime.now(UTC), misfire_grace_time=None)
+        scheduler.start()
+        await until(lambda runs=runs: len(events) == runs)
+        scheduler.shutdown()
+        await asyncio.sleep(0)  # it shuts down from a callback
+    assert [bool(event.exception) for event in events] == [True, False, False]
+    assert mail_everyone.await_count == 2
+
+
+WITH_DJANGO_REDIS = """
+import os, django_redis
+from django.conf import settings
+from aiolock.blocking import RedisLock
+
+backend = {"BACKEND": "django_redis.cache.RedisCache", "LOCATION": os.environ["REDIS_URL"], "KEY_PREFIX": "shop"}
+settings.configure(CACHES={"default": backend})
+sync_redis = django_redis.get_redis_connection()
+with RedisLock(sync_redis, "lock:report"):
+    print(sync_redis.type("lock:report"))
+sync_redis.connection_pool.disconnect()
+"""
+
+
+@pytest.mark.full
+def test_the_connection_of_django_redis_takes_a_lock_without_the_prefix(server, tmp_path):
+    assert run("program", WITH_DJANGO_REDIS, server, tmp_path) == "b'hash'\n"
