@@ -13,7 +13,9 @@ if sys.version_info >= (3, 14):  # there, an annotation may name a class that do
 else:
     _signature = inspect.signature
 
-_FIELD = re.compile(r"\{\{|\{(\w+)(?:[.\[!:][^{}]*)?\}")  # as str.format reads a name, in which {{ is a brace
+# As str.format reads a name, in which {{ is a brace. But "{item:42}" and "{item:hat}" are hash tags.
+_SPEC = r"[^{}]*%[^{}]*|(?![1-9]\d*\})(?:[^{}]?[<>=^])?[-+ ]?z?#?\d*[,_]?(?:\.\d+)?[bcdeEfFgGnosxX]?"
+_FIELD = re.compile(r"\{\{|\{(\w+)(?:[.\[!][^{}]*|:(?:" + _SPEC + r"))?\}")
 
 
 def check_decorable(function: object, is_async: bool) -> None:

@@ -38,7 +38,10 @@ def namer(template: Template, function: Callable[..., object]) -> Namer:
         return lambda arguments, keywords: _FORMATTER.vformat(template, (), bind(arguments, keywords).arguments)
     if not callable(template) or inspect.iscoroutinefunction(template):
         raise TypeError(f"template must be a str, or a plain function that returns the name, not {template!r}")
-    takes = _signature(template)
+    try:
+        takes = _signature(template)
+    except ValueError:  # a builtin, such as "job:{}".format
+        takes = signature
 
     def ask(arguments: Sequence[Any], keywords: Mapping[str, Any]) -> str:
         call = bind(arguments, keywords)
@@ -95,7 +98,9 @@ def _canonical(field: str, value: object) -> object:
             return _canonical(field, value.value)
         case str():
             return str.__str__(value)
-        case int() if not isinstance(value, bool):  # True equals 1, and has another text
+        case bool():  # "True", as in a name that an f-string makes
+            return value
+        case int():
             return int.__int__(value)
         case UUID():
             return UUID(int=value.int)

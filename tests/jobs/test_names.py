@@ -49,6 +49,8 @@ def idle(connect):
         ("{value}", "{width}", "{width}"),
         ("{{{value}}}:{width}", 7, "{7}:4"),
         ("{value:0{width}d}", 7, "0007"),
+        ("{value}", True, "True"),
+        ("{value:d}", False, "0"),
         ("{value}", Colour.RED, "red"),
         ("{value!r}", Colour.RED, "'red'"),
         ("{value!s}", disguised(str)("text"), "text"),
@@ -67,6 +69,7 @@ def idle(connect):
         ("{value[id]}", {"id": 3}, "3"),
         (lambda value, width: f"{value}/{width}", 1.5, "1.5/4"),
         (lambda value: f"{value}", None, "None"),
+        ("job:{}".format, 7, "job:7"),
     ],
     ids=itertools.count(),
 )
@@ -77,7 +80,7 @@ def test_a_name_is_the_same_in_every_process(template, value, expected):
 
 @pytest.mark.parametrize("template", ["{value}", "{value!r}", "{value!s:>9}", "{width:{value}}"])
 def test_a_value_whose_text_may_differ_is_refused(template):
-    for value in True, 1.0, None, b"x", {"a"}, ("a",), object(), Odd.SET:
+    for value in 1.0, None, b"x", {"a"}, ("a",), object(), Odd.SET:
         with pytest.raises(TypeError, match=r"\{value\} can't be part"):
             name(template, value)
 
@@ -175,3 +178,12 @@ def test_an_annotation_may_name_a_class_that_does_not_exist_yet():
         async def merge(self, other: Shop): ...  # noqa: F821
 
     assert inspect.signature(Shop.merge).parameters["other"].annotation is Shop
+
+
+async def test_a_hash_tag_may_start_with_a_parameters_name(twin, idle):
+    kind, function = AsyncRedisLock if twin.kind is AsyncLocks else RedisLock, twin.function(lambda item: None)
+    for tagged in "lock:{item:42}", "{item:hat}:stock", "{item:7:size}", "{item:eu-1}":
+        assert kind(idle, tagged)(function).__wrapped__ is function
+    for template in "{item:05}", "{item:d}", "{item:.2f}", "{item:%Y-%m}", "{item:*^9}", "{item.id:4}", "{item[0]}":
+        with pytest.raises(TypeError, match="would not fill in"):
+            kind(idle, template)(function)
