@@ -19,7 +19,7 @@ from .arguments import AsyncDefaults, AsyncMutexOptions, AsyncOptions, AsyncSema
 from .callbacks import awaitable, check_callback
 from .calls import Inside, innermost_hold
 from .campaign import QUEUE_WITHOUT_LIMIT, Campaign
-from .maker import Given, Kinds, Maker
+from .maker import FREE_ON_RELEASE, Given, Kinds, Maker
 from .patience import Patience
 from .periods import Period, check_period
 from .templates import Template
@@ -111,11 +111,12 @@ class AsyncLocks:
             if present.is_done(*read.results):
                 return None
             result = await run()
-            async with hold.transaction() as write:
-                present.record(write)
+            with present.writing(hold.owner):
+                async with hold.transaction() as write:
+                    present.record(write)
             return result
 
-        return self._unless_busy(template, options, once)
+        return self._unless_busy(template, {**FREE_ON_RELEASE, **options}, once)
 
     def current_hold(self) -> Hold:
         """The hold of this object's innermost decorated call. Raises LockNotHeldError outside one."""
@@ -134,12 +135,12 @@ class AsyncLocks:
         campaign = Campaign()
 
         async def term() -> T:
-            campaign.stand()
             async with self._make.mutex(name, {**options, **QUEUE_WITHOUT_LIMIT}) as hold:
                 campaign.elected(hold)
                 return await awaitable("function", function(hold))
 
         while True:
+            campaign.stand()  # before `serve` looks, or it would take the last term's loss for this one's
             ended = await serve(term(), campaign, self._make.option("cancel_on_loss", options, True))
             if (pause := campaign.pause_after(error_of(ended))) is None:
                 return ended.result()
@@ -161,7 +162,7 @@ class AsyncLocks:
         check_callback("build", build, is_async=True)
         self._make.trial(name, options)
         lock, patience = (
-            self._make.mutex(name, {**options, "wait": 0}),
+            self._make.mutex(name, {**FREE_ON_RELEASE, **options, "wait": 0}),
             Patience(self._make.option("wait", options, None)),
         )
         while (value := await awaitable("get", get())) is None:
@@ -174,6 +175,7 @@ class AsyncLocks:
                 if hold is not None:
                     raise
                 busy = error
+            await asyncio.sleep(patience.pause())
             if not await lock.wait_released(patience.left(busy)):
                 raise patience.ended(busy)
         return value

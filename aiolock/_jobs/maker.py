@@ -12,6 +12,9 @@ M = TypeVar("M")
 L = TypeVar("L")
 Given = Mapping[str, Any]
 
+# For a job that decides by a stored value: a default min_hold would keep out its next try.
+FREE_ON_RELEASE: Given = {"min_hold": None}
+
 _MUTEX_ONLY = ("min_hold",)
 _SEMAPHORE_ONLY = ("permits", "resizable")
 _LARGEST_LIMIT = 2**31 - 1

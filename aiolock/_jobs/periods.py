@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from .. import LockConflictError, LockOutcomeUnknownError, LockUnavailableError
+from .. import LockConflictError, LockLostError, LockOutcomeUnknownError, LockUnavailableError
 from .arguments import Duration, seconds
 
 _SHORTEST, _LONGEST = 0.001, 100 * 366 * 86400
@@ -43,6 +43,20 @@ class Period:
         except LockOutcomeUnknownError as cause:
             error = LockUnavailableError(f"Redis is unavailable for lock {self._name!r}: its period could not be read")
             error.name = self._name
+            raise error from cause
+
+    @contextlib.contextmanager
+    def writing(self, owner: str) -> Iterator[None]:
+        """The job has run, so a failed write must not say that nothing happened."""
+        try:
+            yield
+        except LockLostError:
+            raise
+        except Exception as cause:
+            error = LockOutcomeUnknownError(
+                f"the job under lock {self._name!r} ran, but its period was not recorded, so it may run again: {cause}"
+            )
+            error.name, error.owner = self._name, owner
             raise error from cause
 
     def is_done(self, record: bytes | str | None) -> bool:

@@ -1,5 +1,6 @@
 """The jobs, for threads. Like their asyncio twins, they use only what the package exports."""
 
+import sys
 import time
 from collections.abc import Callable, Iterable
 from functools import wraps
@@ -12,7 +13,7 @@ from .._jobs.arguments import Defaults, Duration, MutexOptions, Options, Semapho
 from .._jobs.callbacks import check_callback, finished
 from .._jobs.calls import Inside, innermost_hold
 from .._jobs.campaign import QUEUE_WITHOUT_LIMIT, Campaign
-from .._jobs.maker import Given, Kinds, Maker
+from .._jobs.maker import FREE_ON_RELEASE, Given, Kinds, Maker
 from .._jobs.patience import Patience
 from .._jobs.periods import Period, check_period
 from .._jobs.templates import Template
@@ -99,11 +100,11 @@ class Locks:
             if present.is_done(*read.results):
                 return None
             result = run()
-            with hold.transaction() as write:
+            with present.writing(hold.owner), hold.transaction() as write:
                 present.record(write)
             return result
 
-        return self._unless_busy(template, options, once)
+        return self._unless_busy(template, {**FREE_ON_RELEASE, **options}, once)
 
     def current_hold(self) -> Hold:
         """The hold of this object's innermost decorated call. Raises LockNotHeldError outside one."""
@@ -116,7 +117,7 @@ class Locks:
         """
         check_callback("function", function, is_async=False)
         self._make.trial(name, options)
-        campaign = Campaign()
+        campaign, handling = Campaign(), sys.exception()
         while True:
             campaign.stand()
             try:
@@ -124,6 +125,9 @@ class Locks:
                     campaign.elected(hold)
                     result = finished("function", function(hold))
             except Exception as error:
+                if campaign.deposed and (stop := _displaced_stop(error, handling)):
+                    campaign.called_off(error)
+                    raise stop from None
                 if (pause := campaign.pause_after(error)) is None:
                     raise
             else:
@@ -146,7 +150,7 @@ class Locks:
         check_callback("build", build, is_async=False)
         self._make.trial(name, options)
         lock, patience = (
-            self._make.mutex(name, {**options, "wait": 0}),
+            self._make.mutex(name, {**FREE_ON_RELEASE, **options, "wait": 0}),
             Patience(self._make.option("wait", options, None)),
         )
         while (value := finished("get", get())) is None:
@@ -159,6 +163,7 @@ class Locks:
                 if hold is not None:
                     raise
                 busy = error
+            time.sleep(patience.pause())
             if not lock.wait_released(patience.left(busy)):
                 raise patience.ended(busy)
         return value
@@ -185,3 +190,11 @@ class Locks:
             return call
 
         return decorate
+
+
+def _displaced_stop(error: BaseException, handling: BaseException | None) -> BaseException | None:
+    """The signal's exception in whose cleanup `error` was raised, unless the caller was `handling` that already."""
+    chain = [error]
+    while (earlier := chain[-1].__context__) is not None and earlier is not handling and earlier not in chain:
+        chain.append(earlier)
+    return next((each for each in chain if isinstance(each, (KeyboardInterrupt, SystemExit))), None)

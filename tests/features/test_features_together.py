@@ -74,6 +74,7 @@ async def test_a_cancelled_thread_can_tidy_up_under_another_lock(client, sync_cl
 # Owners that end without releasing
 
 
+@pytest.mark.full
 def test_threads_that_lose_their_holds_and_end_are_freed(server, sync_client, quick_sweeps):
     def work(name):
         hold = blocking.RedisLock(sync_client, name, reentry="task").acquire()
@@ -243,7 +244,7 @@ def test_a_thread_sees_the_release_of_a_string_lock_though_another_follows(serve
         others.join()
 
 
-@pytest.mark.parametrize("trouble", ["it is down", "its string changes"])
+@pytest.mark.parametrize("trouble", ["it is down", pytest.param("its string changes", marks=pytest.mark.full)])
 async def test_one_server_does_not_end_a_redlocks_wait_for_strings(server, closing, trouble):
     with Server() as second, Server() as third:
         servers = [server, second, third]

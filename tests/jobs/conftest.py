@@ -80,3 +80,9 @@ def wall(monkeypatch):
     wall.time = lambda: wall.now
     monkeypatch.setattr("aiolock._jobs.periods.time", wall)
     return wall
+
+
+@pytest.fixture
+def sync_client(server):
+    with redis.from_url(server.url) as client:
+        yield client

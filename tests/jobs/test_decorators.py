@@ -14,10 +14,12 @@ from aiolock import (
     LockConflictError,
     LockLostError,
     LockNotHeldError,
+    LockOutcomeUnknownError,
     LockTimeoutError,
     LockUnavailableError,
 )
 from aiolock._store.keys import is_reserved, keys_of
+from aiolock.blocking import Locks
 
 from ..support.waiting import cancel, until_waiting
 
@@ -153,7 +155,7 @@ async def test_a_run_that_raises_or_has_lost_its_hold_is_not_recorded(twin, lock
         assert not server.admin.exists(RECORD)
 
 
-@pytest.mark.parametrize("lost", [False, True])
+@pytest.mark.parametrize("lost", [False, pytest.param(True, marks=pytest.mark.full)])
 async def test_an_interrupted_run_is_not_recorded(client, rival, server, lost):
     begun = asyncio.Event()
 
@@ -174,7 +176,9 @@ async def test_an_interrupted_run_is_not_recorded(client, rival, server, lost):
     assert not server.admin.exists(RECORD)
 
 
-@pytest.mark.parametrize("name", ["job", "{tag}:job", "job{job}", "odd}", "é"])
+@pytest.mark.parametrize(
+    "name", ["é", "{tag}:job", *(pytest.param(each, marks=pytest.mark.full) for each in ("job", "job{job}", "odd}"))]
+)
 async def test_the_record_is_among_the_locks_own_keys(twin, connect, server, wall, name):
     locks = twin.kind(connect(server.url, decode_responses=True))
     job = locks.once_per(HOUR, "{name}")(twin.function(lambda name: "ran"))
@@ -198,3 +202,73 @@ async def test_an_unanswered_read_of_the_record_says_that_nothing_ran(twin, lock
 async def test_run_in_thread_passes_keywords(client):
     async with AsyncRedisLock(client, "lock") as hold:
         assert await hold.run_in_thread(dict, [("a", 1)], function=2, self=3) == {"a": 1, "function": 2, "self": 3}
+
+
+@skipping
+async def test_it_never_re_enters_a_hold_whose_key_has_vanished(twin, locks, server, no_holder_listener, skip):
+    ran = []
+    inner = skip(locks)(twin.function(lambda: ran.append(True)))
+
+    def outer():
+        server.admin.delete("lock:job")
+        return inner()
+
+    with pytest.raises(LockLostError):
+        await twin.call(locks.locked("job")(twin.function(outer)))
+    assert not ran
+
+
+@skipping
+async def test_it_never_re_enters_a_bare_hold_of_its_task(client, skip):
+    locks = AsyncLocks(client, reentry="task")
+
+    @skip(locks)
+    async def job():
+        return "ran"
+
+    hold = await locks("job").acquire()
+    assert [await job(), *await asyncio.gather(job(), job())] == [None] * 3
+    await hold.release()
+    assert await job() == "ran"
+
+
+async def test_a_default_min_hold_keeps_no_run_out(twin, connect, server, wall):
+    locks = twin.kind(connect(server.url), min_hold=2 * HOUR)
+    with pytest.raises(ZeroDivisionError):
+        await twin.call(locks.once_per(HOUR, "job")(twin.function(lambda: 1 / 0)))
+    job = locks.once_per(HOUR, "job")(twin.function(lambda: "ran"))
+    assert [await twin.call(job), await twin.call(job)] == ["ran", None]
+    wall.now += HOUR
+    assert await twin.call(job) == "ran"
+
+
+@pytest.mark.parametrize("trouble", ["refusal", pytest.param("outage", marks=pytest.mark.full)])
+async def test_a_record_that_cannot_be_written_says_that_the_job_ran(twin, connect, server, monkeypatch, trouble):
+    def body():
+        if trouble == "refusal":
+            server.admin.execute_command("ACL", "SETUSER", "app", "-set")
+        else:
+            monkeypatch.setattr("aiolock._features.transaction.LONG_REPLY_TIME", 0.1)
+            server.kill()
+
+    server.admin.execute_command("ACL", "SETUSER", "app", "on", ">secret", "~*", "&*", "+@all")
+    locks = twin.kind(connect(server.url, username="app", password="secret"))
+    with pytest.raises(LockOutcomeUnknownError, match="ran, but") as caught:
+        await twin.call(locks.once_per(HOUR, "job")(twin.function(body)))
+    assert caught.value.name == "job" and caught.value.owner and caught.value.__cause__
+
+
+async def test_threads_and_tasks_share_the_record_on_a_patched_clock(client, sync_client, server, monkeypatch):
+    locks = AsyncLocks(client)
+
+    @locks.once_per(HOUR, "job")
+    async def in_a_task():
+        async with locks.current_hold().transaction() as own:
+            own.incr("runs")
+
+    in_a_thread = Locks(sync_client).once_per(HOUR, "job")(lambda: sync_client.incr("runs"))
+    for period, calls in enumerate([(in_a_task, in_a_thread), (in_a_thread, in_a_task)], 1):
+        monkeypatch.setattr("time.time", lambda now=period * HOUR: now)
+        for call in calls:
+            await (call() if call is in_a_task else asyncio.to_thread(call))
+            assert int(server.admin.get("runs")) == period

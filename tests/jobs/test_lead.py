@@ -7,6 +7,8 @@ import anyio
 import pytest
 
 from aiolock import AsyncLocks, AsyncRedisLock, LockConflictError, LockUnavailableError
+from aiolock._jobs.campaign import Campaign
+from aiolock.blocking import Locks
 
 from ..support.waiting import cancel, until, until_waiting
 
@@ -53,6 +55,7 @@ async def test_it_stands_again_after_a_loss_however_the_function_ended(
     assert error is None or record.exc_info[1] is error
 
 
+@pytest.mark.full
 async def test_it_outlasts_an_outage_and_warns_once(twin, locks, server, warnings_logged, monkeypatch):
     monkeypatch.setattr("aiolock._jobs.campaign.WARN_AFTER", 0.01)
     monkeypatch.setattr("aiolock._core.acquisition.LONG_REPLY_TIME", 0.1)
@@ -105,7 +108,13 @@ async def after_a_failed_group(idle):
     await idle()
 
 
-@pytest.mark.parametrize("work", [swallow, fail_in_cleanup, in_a_group, after_a_failed_group])
+@pytest.mark.parametrize(
+    "work",
+    [
+        swallow,
+        *(pytest.param(each, marks=pytest.mark.full) for each in (fail_in_cleanup, in_a_group, after_a_failed_group)),
+    ],
+)
 async def test_a_loss_never_ends_it_and_a_cancellation_always_does(client, rival, work):
     terms, lock = [], AsyncRedisLock(rival, "boss")
     leading = start_leading(client, work, terms)
@@ -141,6 +150,7 @@ async def test_an_anyio_scope_cancels_the_leader_once_and_waits_for_it(client, s
     assert scope.cancelled_caught and tidied == [1] and not server.admin.exists("boss")
 
 
+@pytest.mark.full
 async def test_a_function_that_misses_its_interruption_gets_another(client, rival, monkeypatch):
     async def work(idle):
         await swallow(idle)
@@ -155,6 +165,7 @@ async def test_a_function_that_misses_its_interruption_gets_another(client, riva
     await cancel(leading)
 
 
+@pytest.mark.full
 async def test_without_cancel_on_loss_a_deposed_function_runs_on(client, rival, monkeypatch):
     async def work(hold):
         if not ends:
@@ -168,3 +179,63 @@ async def test_without_cancel_on_loss_a_deposed_function_runs_on(client, rival, 
     async with asyncio.timeout(10):
         await AsyncLocks(client, cancel_on_loss=False).lead("boss", work)
     assert ends == [True, False]
+
+
+@pytest.mark.parametrize("queued", [False, True], ids=["leading", "queued"])
+async def test_one_terms_loss_does_not_cancel_the_next(client, server, monkeypatch, no_holder_listener, queued):
+    async def work(hold):
+        terms.append(hold)
+        if len(terms) == 1:
+            server.admin.delete("boss")
+            if queued:
+                server.admin.set("boss", "a rival's", px=100)
+        else:
+            await asyncio.sleep(0.05)
+        return len(terms)
+
+    monkeypatch.setattr("aiolock._jobs.terms.GRACE", 0.02)
+    terms = []
+    [outcome] = await asyncio.gather(AsyncLocks(client).lead("boss", work), return_exceptions=True)
+    assert outcome == 2
+
+
+async def test_terms_that_are_lost_at_once_are_ever_further_apart(twin, locks, server, monkeypatch, no_holder_listener):
+    def work(hold):
+        if len(pauses) < 4:
+            server.admin.delete(hold.name)
+
+    def pause_after(*arguments):
+        pauses.append(pause := decide(*arguments))
+        return pause and 0
+
+    pauses, decide = [], Campaign.pause_after
+    monkeypatch.setattr(Campaign, "pause_after", pause_after)
+    monkeypatch.setattr("aiolock._jobs.campaign._jitter", max)
+    monkeypatch.setattr("aiolock._jobs.campaign.BRIEF_TERM", 60)
+    await twin.call(locks.lead, "boss", twin.function(work))
+    assert pauses == [0, 0.1, 0.2, 0.4, None]
+
+
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
+@pytest.mark.parametrize("tidy", [lambda hold: None, lambda hold: hold.extend()], ids=["alone", "displaced"])
+def test_a_deposed_thread_is_ended_by_a_signals_exception(sync_client, server, no_holder_listener, stop, tidy):
+    def work(hold):
+        terms.append(hold)
+        if len(terms) == 1:
+            server.admin.delete("boss")
+            try:
+                raise stop
+            finally:
+                tidy(hold)
+
+    terms = []
+    with pytest.raises(stop):
+        Locks(sync_client).lead("boss", work)
+
+
+def test_a_thread_may_lead_while_it_handles_such_an_exception(sync_client, server, no_holder_listener):
+    terms = iter([lambda: server.admin.delete("boss"), lambda: "second"])
+    try:
+        raise SystemExit
+    except SystemExit:
+        assert Locks(sync_client).lead("boss", lambda hold: (next(terms)(), hold.extend())[0]) == "second"

@@ -1,13 +1,16 @@
 """single_flight."""
 
 import asyncio
+import contextlib
+import signal
 import types
 
 import pytest
 
 from aiolock import AsyncRedisLock, LockTimeoutError
 
-from ..support.waiting import until
+from ..support.processes import python
+from ..support.waiting import until, until_waiting
 
 
 async def test_a_hit_takes_no_lock_however_false_it_is(twin, locks, server):
@@ -59,3 +62,33 @@ async def test_one_wait_covers_a_succession_of_builders(twin, locks, rival, monk
         with pytest.raises(LockTimeoutError):
             await twin.call(locks.single_flight, "a", twin.function(lambda: None), pytest.fail, wait=10)
     assert waits == [10, 6, 2]
+
+
+async def test_a_default_min_hold_keeps_no_builder_out(twin, connect, server):
+    locks, miss = twin.kind(connect(server.url), min_hold=60, wait=0), twin.function(lambda: None)
+    with pytest.raises(ZeroDivisionError):
+        await twin.call(locks.single_flight, "a", miss, twin.function(lambda hold: 1 / 0))
+    assert await twin.call(locks.single_flight, "a", miss, twin.function(lambda hold: "")) == ""
+
+
+@pytest.mark.full
+async def test_it_does_not_spin_behind_a_waiter_that_has_frozen(twin, locks, server, rival):
+    gets, lock = [], AsyncRedisLock(rival, "lock:a")
+    program = "import sys, redis, aiolock.blocking as b; b.RedisLock(redis.from_url(sys.argv[1]), 'lock:a').acquire()"
+    get, build = twin.function(lambda: gets.append(True)), twin.function(lambda hold: "built")
+    hold = await lock.acquire()
+    with python("-c", program, server.url) as waiter:
+        try:
+            await until_waiting(lock, 1)
+            waiter.send_signal(signal.SIGSTOP)
+            await hold.release()
+            with contextlib.suppress(LockTimeoutError):
+                await twin.call(locks.single_flight, "a", get, build, wait=0.2)
+        finally:
+            waiter.kill()
+    assert len(gets) <= 7
+
+
+async def test_a_holder_of_the_name_builds_for_itself(twin, locks):
+    functions = twin.function(lambda: None), twin.function(lambda hold: hold.fence == locks.current_hold().fence)
+    assert await twin.call(locks.locked("a")(twin.function(lambda: locks.single_flight("a", *functions, wait=0))))
