@@ -12,6 +12,8 @@ import redis
 from aiolock import AsyncLocks
 from aiolock.blocking import Locks
 
+from ..support.servers import Server
+
 
 class InAsyncio:
     kind = AsyncLocks
@@ -48,6 +50,22 @@ class InThreads:
 
     async def call(self, function, *arguments, **keywords):
         return await asyncio.to_thread(function, *arguments, **keywords)
+
+
+@pytest.fixture(scope="module")
+def _shared_server():
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture
+def server(_shared_server):
+    """One for each file, emptied for each test: starting it takes longer than most of these do."""
+    if _shared_server.process.poll() is not None:
+        _shared_server.start()
+    for command in "CLIENT KILL TYPE normal", "CLIENT KILL TYPE pubsub", "ACL DELUSER app", "ACL LOG RESET", "FLUSHALL":
+        _shared_server.admin.execute_command(*command.split())
+    return _shared_server
 
 
 @pytest.fixture(params=[InAsyncio, InThreads], ids=["asyncio", "blocking"])
