@@ -127,7 +127,7 @@ class AsyncLocks:
     ) -> T:
         """Queue for `name` without limit, and call `function` with the hold, in a new task.
 
-        It stands again after a loss or an outage. With the hold intact, it ends as the function does. A function
+        It queues again after a loss or an outage. With the hold intact, it ends as the function does. A function
         that runs on after an interruption is cancelled again in 5 to 10 s.
         """
         check_callback("function", function, is_async=True)

@@ -113,7 +113,7 @@ class Locks:
     def lead(self, name: str, function: Callable[[Hold], T], **options: Unpack[MutexOptions]) -> T:
         """Queue for `name` without limit, and call `function` with the hold.
 
-        It stands again after a loss or an outage. With the hold intact, it ends as the function does.
+        It queues again after a loss or an outage. With the hold intact, it ends as the function does.
         """
         check_callback("function", function, is_async=False)
         self._make.trial(name, options)

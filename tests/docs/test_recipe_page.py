@@ -6,6 +6,7 @@ import types
 from datetime import UTC, datetime
 from unittest.mock import AsyncMock, Mock
 
+import httpx
 import pytest
 from sqlalchemy import BigInteger, event, text
 from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
@@ -222,3 +223,20 @@ sync_redis.connection_pool.disconnect()
 @pytest.mark.full
 def test_the_connection_of_django_redis_takes_a_lock_without_the_prefix(server, tmp_path):
     assert run("program", WITH_DJANGO_REDIS, server, tmp_path) == "b'hash'\n"
+
+
+async def test_a_service_leads_until_shutdown_and_answers_each_error(server, monkeypatch):
+    monkeypatch.setenv("REDIS_URL", server.url)
+    names = {"relay": lambda hold: asyncio.Event().wait()}
+    exec(compile(snippet("lifespan"), RECIPES, "exec"), names)
+    app, locks = names["app"], names["locks"]
+
+    @app.get("/{name}")
+    @locks.locked("{name}", wait=0)
+    async def use(name: str):
+        await locks(name).force_release()
+
+    async with names["lifespan"](app), httpx.AsyncClient(transport=httpx.ASGITransport(app)) as web:
+        await until(lambda: server.admin.exists("shop:lock:relay"))
+        assert [(await web.get(f"http://shop/{name}")).status_code for name in ("relay", "other")] == [503, 409]
+    assert not server.admin.exists("shop:lock:relay")
