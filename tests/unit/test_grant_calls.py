@@ -7,17 +7,20 @@ from unittest.mock import ANY, Mock, call
 import pytest
 from pytest import approx
 
-from aiolock import LockUnavailableError
+from aiolock import LockOutcomeUnknownError, LockUnavailableError
 from aiolock._base import clock
 from aiolock._base.modes import MUTEX
 from aiolock._base.options import Options
 from aiolock._core.claim import GONE, Confirmed
+from aiolock._core.cleanup import REPLY_TIME
 from aiolock._core.grant import LISTEN_AFTER, Grant, Use
 from aiolock._core.lease import Lease, Loss, Upkeep
 
 from ..verification.simulator import simulated
+from ..verification.simulator.harness.world import replacing_clock
 
 USEFUL = Use(failed=False, spoilt=False, at_work=False)
+AT_WORK = USEFUL._replace(at_work=True)
 
 
 def granted(users=1, **options):
@@ -50,11 +53,14 @@ async def test_the_gauge_rises_with_the_grant_and_falls_once(monkeypatch, end):
     assert claim.mock_calls[-2:] == [call.unwatch(), call.release(ANY)]
 
 
+@pytest.mark.parametrize("end", ["released", "lost"])
 @simulated
-async def test_nothing_is_counted_without_a_provider(monkeypatch):
+async def test_nothing_is_counted_without_a_provider(monkeypatch, end):
     monkeypatch.setattr("aiolock._core.grant.telemetry", telemetry := Mock())
     monkeypatch.setattr("aiolock._core.grant.providers", lambda: (None, None))
     grant, _, _ = granted()
+    if end == "lost":
+        grant.lose(Loss.GONE)
     grant.leave(grant.users[0])
     assert telemetry.mock_calls == []
 
@@ -70,10 +76,21 @@ async def test_a_grant_that_is_stopped_is_forgotten_but_not_released():
 
 
 @simulated
-async def test_a_loss_names_its_lock():
-    grant, _, _ = granted()
+async def test_a_loss_names_its_lock_and_owner():
+    grant, claim, _ = granted()
     grant.lose(Loss.GONE)
-    assert grant.lost_error().name == "job"
+    error = grant.lost_error()
+    assert (error.name, error.owner) == ("job", claim.owner_id)
+
+
+@simulated
+async def test_whoever_knows_more_about_a_loss_can_replace_its_error():
+    grant, _, _ = granted()
+    grant.explain = lambda error: LockOutcomeUnknownError(f"{error.name} may have been written")
+    assert grant.lost_error() is None
+    grant.lose(Loss.GONE)
+    error = grant.lost_error()
+    assert (type(error), str(error)) == (LockOutcomeUnknownError, "job may have been written")
 
 
 @simulated
@@ -224,3 +241,70 @@ async def test_an_answer_that_is_only_followed_can_end_the_lease_but_not_change_
     await asyncio.sleep(0)
     assert (grant.lease.deadline, grant.lease.due, grant.lease.trouble) == before
     assert grant.lease.verdict is (Loss.GONE if answer == "gone" else None)
+
+
+def lingering(users=1):
+    """A grant that was lost early, while its users were at work."""
+    grant, claim, watchdog = granted(users, lease=30)
+    for user in grant.users:
+        user.return_value = AT_WORK
+    grant.lose(Loss.GONE)
+    return grant, claim, watchdog
+
+
+def released_now():
+    return call.release(approx(clock.now() + REPLY_TIME, abs=1e-4))
+
+
+@simulated
+async def test_an_early_loss_keeps_others_out_until_the_deadline_and_no_longer():
+    grant, claim, watchdog = lingering()
+    assert claim.mock_calls == [call.watch(grant.ask), call.linger(grant.lease.deadline, 7)]
+    assert watchdog.mock_calls[-1] == call.expect(grant, grant.lease.deadline)
+    grant.users[0].assert_called_once_with(grant)
+    grant.visit(grant.lease.deadline)
+    assert not grant.lingers and claim.mock_calls[2:] == [call.unwatch()]
+    assert grant.users[0].call_count == 2
+
+
+@simulated
+async def test_a_loss_at_the_deadline_keeps_nobody_out():
+    grant, claim, _ = granted(lease=30)
+    grant.users[0].return_value = AT_WORK
+    with replacing_clock(now=lambda: grant.lease.deadline):
+        grant.lose(Loss.GONE)
+    assert claim.mock_calls == [call.unwatch()]
+
+
+@simulated
+async def test_an_early_loss_with_nobody_at_work_frees_the_name_at_once():
+    grant, claim, _ = granted(lease=30)
+    grant.lose(Loss.GONE)
+    assert claim.mock_calls == [call.unwatch(), released_now()]
+
+
+@pytest.mark.parametrize("how", ["leaves", "stops work"])
+@simulated
+async def test_others_are_let_in_once_the_last_user_at_work_is_done(how):
+    grant, claim, _ = lingering(2)
+    first, second = grant.users
+    claim.reset_mock()
+    first.return_value = USEFUL
+    grant.ask()
+    assert claim.mock_calls == []
+    if how == "leaves":
+        assert grant.leave(second) is None
+    else:
+        second.return_value = USEFUL
+        grant.ask()
+    grant.ask()
+    assert claim.mock_calls == [call.unwatch(), released_now()]
+
+
+@simulated
+async def test_a_user_that_leaves_on_hearing_of_the_loss_releases_only_once():
+    grant, claim, _ = granted(lease=30)
+    [user] = grant.users
+    user.side_effect = lambda _: grant.leave(user) or AT_WORK
+    grant.lose(Loss.GONE)
+    assert claim.mock_calls == [call.unwatch(), released_now()]

@@ -165,3 +165,11 @@ def test_an_abandoned_lease_is_due_again_once_it_is_resumed():
     lease.abandon()
     lease.resume()
     assert lease.due == 110
+
+
+def test_a_lingering_name_outlasts_its_holder_on_a_fast_server_that_rounds_down():
+    assert [Lease.ttl_covering(seconds) for seconds in (10, 0.5, 0, -5)] == approx([10.101, 0.506, 0.001, 0.001])
+
+
+def test_every_loss_is_news_unless_it_follows_another_or_may_be_a_release():
+    assert {loss for loss in Loss if not loss.is_news} == {Loss.USELESS, Loss.UNCLAIMED}

@@ -12,7 +12,7 @@ from aiolock._base.options import Options
 from aiolock._core.acquisition import LEAST_REPLY_TIME
 from aiolock._core.claim import GONE, Busy, Confirmed, Granted
 from aiolock._core.cleanup import REPLY_TIME
-from aiolock._features.redlock.claim import REPEATS, STARVING, RedlockClaim
+from aiolock._features.redlock.claim import REPEATS, STARVING, VOTES, RedlockClaim
 
 from ..verification.simulator import simulated
 from ..verification.simulator.harness.world import replacing_clock
@@ -45,7 +45,7 @@ class Bench:
             behind_a_string, keys = False, Mock()
             ask = method("ask", lambda number: self.answers[number])
             write_fence = method("write_fence", lambda _: self.fence_written)
-            renew = method("renew", lambda _: HELD)
+            renew = method("renew", lambda number: self.renewals[number])
             withdraw = method("withdraw", lambda _: HELD)
             undo_vote = method("undo_vote", lambda _: HELD)
             drop_priority = method("drop_priority", lambda _: HELD)
@@ -57,7 +57,7 @@ class Bench:
         self.sessions = Mock(), Mock(), Mock()
         self.sessions[0].runtime.loop = asyncio.get_running_loop()
         self.claim = RedlockClaim(self.sessions, "job", Options(), b"who")
-        self.fence_written, self.asked = HELD, {}
+        self.fence_written, self.renewals, self.asked = HELD, [HELD] * 3, {}
 
     async def attempt(self, *answers, last=False, within=1):
         self.answers, self.asked = answers, {}
@@ -167,6 +167,28 @@ async def test_a_grant_that_is_gone_before_its_fence_is_an_error_that_names_the_
     bench.fence_written = GONE
     error = await bench.attempt(GRANT, GRANT, GRANT)
     assert (type(error), error.name) == (LockUnavailableError, "job")
+
+
+@pytest.mark.parametrize(("within", "votes"), [(REPLY_TIME / 2 - 0.01, 1), (REPLY_TIME / 2 + 0.01, VOTES)])
+@simulated
+async def test_a_vote_won_in_vain_is_repeated_only_if_there_is_time_for_the_answers(monkeypatch, within, votes):
+    bench = Bench(monkeypatch)
+    bench.fence_written = GONE
+    (new_owner := bench.sessions[0].new_owner_id).reset_mock()
+    await bench.attempt(GRANT, GRANT, GRANT, within=within)
+    assert new_owner.call_count == votes  # each vote has its own
+
+
+@simulated
+async def test_a_server_is_retaken_by_a_holder_and_not_as_a_waiter_with_a_ticket(monkeypatch):
+    bench = Bench(monkeypatch)
+    await bench.starve()
+    await bench.attempt(GRANT, GRANT, GRANT)
+    bench.renewals, bench.asked = [GONE, HELD, HELD], {}
+    assert await bench.claim.renew(20, 1, 123) == HELD
+    await asyncio.sleep(0)
+    assert bench.asked["ask"] == (20, soon(REPLY_TIME), 0, b"holder")
+    assert bench.asked["write_fence"] == (7, soon(REPLY_TIME))
 
 
 @simulated

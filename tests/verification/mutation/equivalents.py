@@ -19,6 +19,11 @@ EQUIVALENTS = {
             "At a tie, it makes the appointment that the watchdog has already.",
             "if (first_visit := min(self._listen_at, lease.due)) <= watchdog.admits_at:",
         ),
+        (
+            "Grant._fall_silent",
+            "It is only tested for truth.",
+            "self.lingers = None",
+        ),
     ],
     "vote": [],
     "redlock": [
@@ -34,6 +39,11 @@ EQUIVALENTS = {
             "RedlockClaim.attempt",
             "The protocol has `urgent`, which a Redlock doesn't read.",
             "async def attempt(self, ttl: float, last: bool, reply_by: float, urgent: bool = True) -> Answer:",
+        ),
+        (
+            "RedlockClaim.attempt",
+            "Where two floats tie, it makes one vote fewer, as it would an instant later.",
+            "if answer is not None or clock.now() + REPLY_TIME / 2 >= reply_by:",
         ),
         (
             "RedlockClaim._busy",

@@ -35,6 +35,7 @@ pythonpath = ["."]
 filterwarnings = ["error"]
 """
 _PROPERTY = re.compile(r"^    @property\n(    def (\w+)\(.*\n(?:\n*        .*\n)+)", re.MULTILINE)
+_CACHE = re.compile(r"^@lru_cache\b.*\n", re.MULTILINE)
 
 
 class Mutant(NamedTuple):
@@ -82,8 +83,8 @@ def _copy_project(modules):
         shutil.copytree(ROOT / name, name, ignore=shutil.ignore_patterns("__pycache__"))
     paths = [MODULES[module] for module in modules]
     for path in map(Path, paths):
-        # mutmut skips decorated functions, and a majority is counted in properties.
-        path.write_text(_PROPERTY.sub(r"\1\n    \2 = property(\2)\n", path.read_text()))
+        # mutmut skips decorated functions, but a majority is counted in properties and a deadline under a cache.
+        path.write_text(_PROPERTY.sub(r"\1\n    \2 = property(\2)\n", _CACHE.sub("", path.read_text())))
     tests = [path for module in modules for path in tests_of(module)]
     Path("pyproject.toml").write_text(CONFIG.format(paths=json.dumps(paths), tests=json.dumps(tests)))
 
