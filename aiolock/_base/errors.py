@@ -41,7 +41,10 @@ class LockUnavailableError(LockError):
 
 
 class LockOutcomeUnknownError(LockLostError):
-    """A transaction was sent, once, and its reply was lost or unclear. It may have been applied, so don't retry."""
+    """The work may be done, so don't retry.
+
+    A transaction was sent, once, and its reply was lost or unclear; or a `once_per` job ran, and was not recorded.
+    """
 
 
 class Unacknowledged(Exception):

@@ -68,7 +68,7 @@ class AsyncLocks:
         """Decorates an `async def`: each call runs inside the lock that `template` names.
 
         That is `str.format` over the call's arguments, as in "tenant:{tenant.id}", or a function of them. An enum
-        stands for its value, a decimal is normalised, and an aware datetime is put in UTC. A bool is a TypeError.
+        stands for its value, a decimal is normalised, and an aware datetime is put in UTC.
         """
 
         def decorate(function: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
