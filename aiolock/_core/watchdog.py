@@ -74,8 +74,8 @@ class Watchdog(Visited):
                 del self._due[grant.appointment]
 
     def catch_up(self) -> None:
-        """The loop's timers stand still while the host is suspended, and leases don't."""
-        if self._wakes_at <= clock.now():
+        """Set the alarm anew: the loop's timers stand still while the host is suspended, and leases don't."""
+        if self._task is not None:
             self._alarm.wake()
 
     def stop(self) -> None:
