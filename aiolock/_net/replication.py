@@ -91,6 +91,7 @@ class _Unconfirmed:
     reply: Reply
     offset: int | None = None
     missed_at: float = inf
+    waited: bool = False  # a whole slice has passed without every replica getting it
 
 
 def _out_of_time(write: Write, now: float) -> bool:
@@ -167,8 +168,11 @@ class Replication:
             enough = self._health is None or reply >= len(self._health.healthy)
             if enough and clock.now() < self._trusted_until:
                 self._pass_all(reply)
-            elif not enough and self._witness is not None:
-                self._witness.prepare()
+            elif not enough:
+                for each in self._writes:
+                    each.waited = True
+                if self._witness is not None:
+                    self._witness.prepare()
         elif not isinstance(reply, Exception):  # a proxy has dropped it, so replies are out of step
             self._support.hung_up()
             connection.close(ConnectionResetError(f"WAIT got another command's reply: {reply!r:.100}"))
@@ -198,7 +202,8 @@ class Replication:
         if health and asked >= unconfirmed.missed_at:
             while lacking:
                 health.leave_out(lacking.pop(), unconfirmed.offset, now)
-        if write is not None and (not lacking or (set(lacking) <= set(slow) and _out_of_time(write, now))):
+        had_a_slice = unconfirmed.waited or set(lacking) <= set(slow)
+        if write is not None and (not lacking or (had_a_slice and _out_of_time(write, now))):
             unconfirmed.write = None
             self._pass(write, unconfirmed.reply, copies)
         return bool(lacking)

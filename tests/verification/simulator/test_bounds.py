@@ -7,7 +7,7 @@ import asyncio
 
 import pytest
 
-from aiolock import AsyncRedisLock
+from aiolock import AsyncRedisLock, LockLostError
 
 from . import Process, Replica, simulated
 
@@ -128,3 +128,30 @@ async def test_a_failed_replica_costs_one_stall(world, server, rival, trouble):
         stalled += await entry(world, rival) - began
         await asyncio.sleep(0.2)
     assert stalled < 0.5 + 50 * 0.002
+
+
+@simulated
+async def test_a_short_suspend_does_not_put_off_the_end_of_a_lease(world, server):
+    process = Process(world, "laptop")
+
+    async def sleep_inside():
+        with pytest.raises(LockLostError):
+            async with AsyncRedisLock(server.client(), "job", lease=5.1, renew=False):
+                await asyncio.sleep(60)
+        return world.now
+
+    began, ending = world.now, process.spawn(sleep_inside())
+    await asyncio.sleep(1.5)
+    process.suspend(0.7)
+    await asyncio.sleep(10)
+    assert ending.result() - began < 5.1
+
+
+@simulated
+async def test_a_write_that_is_out_of_time_waits_for_one_slice_only(world, server, proxy, flaky):
+    replica, proxy.latency = Replica(server), 0.004
+    await entry(world, flaky)
+    replica.freeze()
+    began = world.now
+    async with AsyncRedisLock(flaky, "short", lease=0.15):
+        assert world.now - began < 0.075
