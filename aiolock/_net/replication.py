@@ -95,7 +95,8 @@ class _Unconfirmed:
 
 
 def _out_of_time(write: Write, now: float) -> bool:
-    return now - write.sent >= min(write.lease * LEASE_SHARE, (write.reply_by - write.sent) / 2)
+    """Whether another slice would take it past its share."""
+    return now + SLICE_MS / 1000 - write.sent >= min(write.lease * LEASE_SHARE, (write.reply_by - write.sent) / 2)
 
 
 class Replication:

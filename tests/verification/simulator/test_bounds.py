@@ -155,3 +155,13 @@ async def test_a_write_that_is_out_of_time_waits_for_one_slice_only(world, serve
     began = world.now
     async with AsyncRedisLock(flaky, "short", lease=0.15):
         assert world.now - began < 0.075
+
+
+@simulated
+async def test_no_slice_is_begun_that_would_end_past_a_writes_share(world, server, flaky):
+    replica = Replica(server)
+    await entry(world, flaky)
+    replica.freeze()
+    began = world.now
+    async with AsyncRedisLock(flaky, "short", lease=0.4):
+        assert world.now - began < 0.1

@@ -4,6 +4,7 @@ from math import inf
 
 SLACK = 0.1  # for round trips and a slow clock, on a healthy system
 PUSHED, PUSHED_BY_AGE = 0.1, 0.35  # a force release is noticed so soon, or at that age if that is later
+TOO_SHORT_FOR_A_STALL = 0.2  # a lease, as a replica fails: each write may then wait for two slices of WAIT
 
 
 class HoldChecks:
@@ -86,8 +87,10 @@ class HoldChecks:
             job.require(False, "limit", f"may last {longest:.6f}, but counts on {job.deadline - job.granted:.6f}")
 
     def _check_loss_had_a_cause(self, job):
+        stalled = job.granted < max(self._stage.ledger.short_until.values(), default=-inf)
         if (
             self._stage.connected
+            and not (stalled and job.lease < TOO_SHORT_FOR_A_STALL)
             and job.renew
             and not (job.max_hold or job.abandoned or job.robbed or job.node.retired)
         ):
