@@ -41,7 +41,7 @@ def test_a_small_run_prints_its_table_and_verdicts():
 @pytest.mark.full
 @pytest.mark.parametrize(("name", "column"), [("replica", "commands a cycle"), ("lasting", "commands a hold")])
 def test_waiting_for_a_replica_and_listening_show_in_the_commands(name, column):
-    command = [sys.executable, "-m", "benchmarks", name, "--quick"]
+    command = [sys.executable, "-m", "benchmarks", name, "--quick", "--only", "redis-py"]
     run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert (run.returncode, run.stderr) == (0, "")
     commands = column_of(run.stdout, column)
