@@ -204,7 +204,7 @@ class _Key(str):
         if isinstance(name, bool) or not isinstance(name, Name):
             raise TypeError(f"name must be text, bytes or a number, not {type(name).__name__}")
         try:
-            encoded = bytes(encoder.encode(name))
+            encoded = bytes(name if isinstance(name, bytearray) else encoder.encode(name))  # an old encoder refuses one
         except UnicodeEncodeError as error:
             raise ValueError(f"name is not valid {encoder.encoding}: {error.reason}") from None
         try:

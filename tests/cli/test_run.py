@@ -31,7 +31,7 @@ async def test_the_command_runs_under_the_lock_with_its_fence_and_no_shell(start
 @pytest.mark.full
 async def test_min_hold_keeps_a_second_run_out(aiolock):
     assert await aiolock("run", "job", "--min-hold", LONG, "--label", "cron", "--", "echo", "ran") == (0, "ran\n", "")
-    second = await aiolock("run", "job", "--wait", 0.05, "--", "echo", "ran")
+    second = await aiolock("run", "job", "--wait", 0, "--", "echo", "ran")
     assert second.refused(75, "label 'cron'") and second.out == ""
 
 

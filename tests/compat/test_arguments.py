@@ -29,9 +29,12 @@ async def test_a_name_is_the_same_key(side, name):
 
 
 @pytest.mark.parametrize("settings", [{"encoding": "latin-1"}, {"encoding": "ascii", "encoding_errors": "replace"}])
-async def test_a_name_is_encoded_as_the_client_does(side, settings):
+async def test_a_name_is_encoded_as_the_client_does(server, side, settings):
     async with side.ours("clé", settings=settings):
-        assert not await side.theirs("clé", settings=settings).acquire(blocking=False)
+        assert server.admin.exists("clé".encode(*settings.values()))
+        taken = await side.theirs("clé", settings=settings).acquire(blocking=False)
+        # An old synchronous client leaves text to hiredis, which ignores the setting.
+        assert not taken or server.admin.exists("clé".encode())
 
 
 async def test_the_name_may_be_set(server, side):

@@ -156,7 +156,7 @@ async def test_a_hold_lost_between_the_round_trips_writes_nothing(site, spawn, m
     site.admin(NAME).delete(NAME)
     with pytest.raises(LockLostError):
         await soon(task)
-    assert site.keys() == []
+    await until(lambda: site.keys() == [], 10)  # the lost hold's own record goes once its release has arrived
 
 
 @both_kinds
