@@ -105,6 +105,7 @@ async def test_a_full_server_still_lets_a_waiter_in_after_an_expiry(server, clie
 
 async def test_a_full_server_still_answers_an_operator(server, client, rival):
     hold = await AsyncRedisLock(client, "job", lease=LONG).acquire()
+    await until(lambda: server.admin.pubsub_channels("*:evicted"))  # a full Redis 8 refuses new subscriptions
     fill(server)
     lock = AsyncRedisLock(rival, "job")
     assert (await lock.info()).holders[0].owner == hold.owner
