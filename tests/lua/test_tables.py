@@ -301,6 +301,21 @@ def test_who_wakes_the_waiters_of_a_redlock_and_of_redisson(admin, before, call,
         assert next(messages)["data"] == ("0" if wakes else "nothing came")
 
 
+@pytest.mark.parametrize(("age_ms", "how_sure"), [(100, "undecided"), (2000, "sure")])
+def test_the_moment_after_a_force_release_is_told_by_its_age_alone(admin, age_ms, how_sure):
+    """The clock of Redis 6 runs on during a script, so a TTL and the time that it reads need not agree."""
+    admin.flushall()
+    keys, acquire = keys_of(b"n").all, load("acquire", None, False, False, 0).source
+    after_a_stall = b"""
+        local time = redis.call('time')
+        redis.call('zadd', KEYS[5], string.format('%.0f', ARGV[7] * 1000 - time[1] * 1e6 - time[2]), 'evicted')
+        redis.call('hset', KEYS[1], 'aiolock:turn', 'a:1')
+        redis.call('pexpire', KEYS[1], 740)
+    """
+    reply = admin.eval(after_a_stall + acquire, len(keys), *keys, "b:1", "mutex", 60_000, "T", 0, "[1]", age_ms)
+    assert (reply[0], reply[7]) == ("busy", how_sure)
+
+
 def test_every_script_has_rows():
     scripts = {name for name, path in FILES.items() if "-- gives:" not in path.read_text("utf-8")}
     assert {row[2].split()[0] for row in ROWS} == scripts

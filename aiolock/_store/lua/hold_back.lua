@@ -61,8 +61,9 @@ local function note_grant()
   passed_over, has_notes = false, false
 end
 
--- Whether what ends in `ms` is the moment that a force release leaves its holder.
+-- Whether what ends in `ms` may be the moment that a force release leaves its holder. A TTL is never compared with the
+-- time: the clock of Redis 6 runs on between the two readings.
 local function awaits_evicted(ms)
   local evicted = ms >= 0 and ms <= ANSWER_MS and noted('evicted')
-  return evicted and ms <= ANSWER_MS + 2 - (microseconds() - evicted) / 1000
+  return evicted and microseconds() - evicted <= (ANSWER_MS + 2) * 1000
 end
