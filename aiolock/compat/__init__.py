@@ -17,20 +17,16 @@ docs/migrating.md has the steps and the main differences from redis-py. These ar
 """
 
 import sys
-import threading
-import weakref
 from collections.abc import Awaitable
 from types import TracebackType
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import redis.asyncio.lock
 import redis.lock
 
-from .._api.clients import asyncio_twin, check_client
+from .._api.clients import Client, SyncClient
+from .._api.tokens import StandIn, Taken, calling_task, calling_thread, client_for_tasks, client_for_threads
 from .._base.options import Options
-from .._core.owner import StandIn, current_owner
-from .._features.tokens import Taken
-from .._net.libraries import Client, is_asyncio_client, is_sync_client
 from ..blocking._block import Block, WatchedExit, block_around, block_for
 from ..blocking._bridge import carried_out, run
 from ._rules import RedisPyLock, Token
@@ -61,10 +57,8 @@ class AsyncLock(RedisPyLock, redis.asyncio.lock.Lock):
     It raises the LockError, LockNotOwnedError and ConnectionError of the client's own library.
     """
 
-    def _asyncio_client(self, redis: Any) -> Client:
-        if is_sync_client(redis):
-            raise TypeError("a synchronous client needs aiolock.compat.Lock, not AsyncLock")
-        return check_client(redis)
+    def _asyncio_client(self, redis: Client) -> Client:
+        return client_for_tasks(redis)
 
     async def acquire(
         self,
@@ -79,14 +73,14 @@ class AsyncLock(RedisPyLock, redis.asyncio.lock.Lock):
         `blocking` and `blocking_timeout` default to the constructor's, and `token` to a random one. `sleep` is ignored.
         """
         token = self._token_to_take(token)
-        if await self._take(token, self._terms(blocking, blocking_timeout), _calling_task()) is None:
+        if await self._take(token, self._terms(blocking, blocking_timeout), calling_task()) is None:
             return False
         self.local.token = token
         return True
 
     async def do_acquire(self, token: Token) -> bool:
         """Try once with `token`, and leave `local.token` as it is."""
-        return await self._take(self._encode(token), self._terms(False, None), _calling_task()) is not None
+        return await self._take(self._encode(token), self._terms(False, None), calling_task()) is not None
 
     async def locked(self) -> bool:
         """Whether anybody holds the name."""
@@ -141,10 +135,8 @@ class Lock(RedisPyLock, redis.lock.Lock):
     `timeout` is a fixed lease. Without one, the hold is renewed for as long as the process lives.
     """
 
-    def _asyncio_client(self, redis: Any) -> Client:
-        if is_asyncio_client(redis):
-            raise TypeError("an asyncio client needs aiolock.compat.AsyncLock, not Lock")
-        return asyncio_twin(redis)
+    def _asyncio_client(self, redis: SyncClient) -> Client:
+        return client_for_threads(redis)
 
     def acquire(
         self,
@@ -219,8 +211,7 @@ class Lock(RedisPyLock, redis.lock.Lock):
             self.release()
 
     def _wait_for(self, token: bytes, options: Options) -> bool:
-        thread = threading.current_thread()
-        who = StandIn(thread.name, weakref.ref(thread))
+        who = calling_thread()
         return run(self._take_in, block_around(self), token, options, who, undo=self._mutex.give_up) is not None
 
     async def _take_in(self, block: Block | None, token: bytes, options: Options, who: StandIn) -> Taken | None:
@@ -233,8 +224,3 @@ class Lock(RedisPyLock, redis.lock.Lock):
         if block is not None:
             block.disarm()
         await self._release(token)
-
-
-def _calling_task() -> StandIn:
-    owner = current_owner()
-    return StandIn(owner.name, weakref.ref(owner.runner))

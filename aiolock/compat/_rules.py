@@ -8,19 +8,18 @@ from itertools import takewhile
 from math import inf
 from numbers import Real
 from types import SimpleNamespace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Protocol, Self, TypeAlias
 
-from .._api.clients import check_key_on, errors_of
+from .._api.clients import Client, check_key_on, errors_of
+from .._api.tokens import StandIn, Taken, TokenMutex
 from .._base import clock
 from .._base.errors import LockConflictError, LockUnavailableError
 from .._base.log import log
 from .._base.options import SHORTEST_LEASE, Options
-from .._core.owner import StandIn
-from .._features.tokens import Taken, TokenMutex
-from .._net.libraries import Client
 
 Name = str | bytes | bytearray | memoryview | int | float
 Token = str | bytes
+AsGiven: TypeAlias = Any  # a client or a name: each class of redis-py and valkey-py annotates them differently
 
 LONGEST_TIMEOUT = 1e10  # Lua counts that many ms exactly, and 300 years are as good as more
 _LONGEST_IN_REDIS = 2**63 / 1000
@@ -37,11 +36,11 @@ _SCRIPTS = (
 class RedisPyLock:
     """The state and the rules. Its coroutines may run on another thread, so they never touch `local`."""
 
-    valkey: Any
+    valkey: AsGiven
 
     def __init__(
         self,
-        redis: Any,
+        redis: AsGiven,
         name: Name,
         timeout: float | None = None,
         sleep: float = 0.1,
@@ -50,8 +49,8 @@ class RedisPyLock:
         thread_local: bool = True,
         raise_on_release_error: bool = True,
     ) -> None:
-        self.redis: Any = redis
-        self.name: Any = name  # as given; the two classes of redis-py annotate it differently
+        self.redis: AsGiven = redis
+        self.name: AsGiven = name
         self.timeout = timeout
         self.sleep = sleep
         self.blocking = blocking
@@ -66,7 +65,7 @@ class RedisPyLock:
             for attribute in _SCRIPTS:
                 _refuse_script(attribute, vars(subclass).get(attribute))
 
-    def __setattr__(self, attribute: str, value: Any) -> None:
+    def __setattr__(self, attribute: str, value: AsGiven) -> None:
         """redis-py reads its client and its name at each call."""
         if attribute in ("redis", "valkey"):  # each library's own class has it under the library's name
             self._client: Client = self._asyncio_client(value)
@@ -84,7 +83,7 @@ class RedisPyLock:
     def register_scripts(self) -> None:
         """Does nothing: each connection is sent the scripts that it needs."""
 
-    def _asyncio_client(self, redis: Any) -> Client:
+    def _asyncio_client(self, redis: AsGiven) -> Client:
         raise NotImplementedError
 
     # On the caller's thread
@@ -176,7 +175,7 @@ class RedisPyLock:
 
     @contextlib.contextmanager
     def _own_errors(self) -> Iterator[None]:
-        """StandIns catch those of their client's library."""
+        """Callers catch those of their client's library."""
         try:
             yield
         except LockUnavailableError as error:
@@ -194,13 +193,21 @@ class RedisPyLock:
         return error
 
 
+class _Encoder(Protocol):
+    """That of a client."""
+
+    encoding: str
+
+    def encode(self, value: Name, /) -> bytes | memoryview: ...
+
+
 class _Key(str):
     """A name as text, for messages, that encodes to the key of redis-py's lock even if that key is no text."""
 
     _bytes: bytes
 
     @classmethod
-    def of(cls, name: Name, encoder: Any) -> Self:
+    def of(cls, name: Name, encoder: _Encoder) -> Self:
         if isinstance(name, bool) or not isinstance(name, Name):
             raise TypeError(f"name must be text, bytes or a number, not {type(name).__name__}")
         try:
