@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from typing import Any
+from collections.abc import Callable
 
 _USUAL_CLOCKS = "asyncio.base_events", "freezegun.api"
 
@@ -13,16 +13,16 @@ class _Thawed:
     Tests use those leaps to end their own sleeps, so a timer of ours must bear with firing early.
     """
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, freezegun: Any) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop, real_time: Callable[[], float]) -> None:
         self._loop = loop
-        self._freezegun = freezegun
+        self._real_time = real_time
         self._lead: float | None = None  # of the frozen time over the real one, at the last reading
-        self._offset: float = loop.time() - freezegun.real_monotonic()  # the timers that are set stay right
+        self._offset = loop.time() - real_time()  # the timers that are set stay right
 
     def __call__(self) -> float:
-        before = self._freezegun.real_monotonic()
+        before = self._real_time()
         shown = type(self._loop).time(self._loop)
-        after: float = self._freezegun.real_monotonic()
+        after = self._real_time()
         frozen = not before <= shown <= after
         if frozen and self._lead is not None:
             self._offset += max(0, shown - after - self._lead)
@@ -32,6 +32,6 @@ class _Thawed:
 
 def keep_timers_going(loop: asyncio.AbstractEventLoop) -> None:
     """Does nothing in a program without freezegun, or to a loop with a clock of its own."""
-    freezegun = sys.modules.get("freezegun.api")
-    if hasattr(freezegun, "real_monotonic") and getattr(loop.time, "__module__", "") in _USUAL_CLOCKS:
-        loop.time = _Thawed(loop, freezegun)  # type: ignore[method-assign]
+    real_time = getattr(sys.modules.get("freezegun.api"), "real_monotonic", None)
+    if real_time and getattr(loop.time, "__module__", "") in _USUAL_CLOCKS:
+        loop.time = _Thawed(loop, real_time)  # type: ignore[method-assign]

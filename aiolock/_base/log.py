@@ -3,30 +3,41 @@
 import logging
 import sys
 import time
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from types import TracebackType
 
 from .hooks import here
+
+_Raised = tuple[type[BaseException], BaseException, TracebackType | None] | tuple[None, None, None]
 
 
 class _Log(logging.LoggerAdapter[logging.Logger]):
     """Even the level is checked elsewhere, since that can take a lock which the application holds."""
 
-    def log(self, level: int, msg: object, *args: object, exc_info: Any = None, **options: Any) -> None:
+    def log(
+        self,
+        level: int,
+        msg: object,
+        *args: object,
+        exc_info: BaseException | _Raised | bool | None = None,
+        extra: Mapping[str, object] | None = None,
+        **_: object,
+    ) -> None:
         if shelter := here.shelter:
             if isinstance(exc_info, BaseException):
                 exc_info = type(exc_info), exc_info, exc_info.__traceback__
             elif exc_info is True:
                 exc_info = sys.exc_info()
-            path, line, function, _ = logging.Logger.findCaller(self.logger, stacklevel=2)
-            facts = path, line, msg, args, exc_info, function, options.get("extra")
-            shelter.logs.post(partial(self._log_late, time.time(), level, facts))
+            path, line, function = logging.Logger.findCaller(self.logger, stacklevel=2)[:3]
+            facts = self.logger.name, level, path, line, msg, args, exc_info or None, function, extra
+            shelter.logs.post(partial(self._log_late, time.time(), level, partial(self.logger.makeRecord, *facts)))
         else:
-            self.logger.log(level, msg, *args, exc_info=exc_info, stacklevel=2, **options)
+            self.logger.log(level, msg, *args, exc_info=exc_info, stacklevel=2, extra=extra)
 
-    def _log_late(self, created: float, level: int, facts: tuple[Any, ...]) -> None:
+    def _log_late(self, created: float, level: int, make_record: Callable[[], logging.LogRecord]) -> None:
         if self.logger.isEnabledFor(level):
-            record = self.logger.makeRecord(self.logger.name, level, *facts)
+            record = make_record()
             record.relativeCreated -= (record.created - created) * 1000
             record.created, record.msecs = created, created % 1 * 1000 // 1
             self.logger.handle(record)

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import typer
 from redis.exceptions import AskError
@@ -23,6 +23,8 @@ from .target import REDIS_ERRORS, Target
 
 # Typer's own tracebacks show local variables, the URL among them.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+_ClickContext: TypeAlias = Any  # Click's, or in a newer Typer that of its private copy
 
 Url = Annotated[
     str | None,
@@ -66,7 +68,7 @@ def before_command(
 class _EndsInCommand(TyperCommand):
     """The words from the command's name on are the command's, even without `--` and if they look like our options."""
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+    def parse_args(self, ctx: _ClickContext, args: list[str]) -> list[str]:
         with_value = {word for each in self.params if not getattr(each, "is_flag", True) for word in each.opts}
         words, named = enumerate(args), False
         for place, word in words:

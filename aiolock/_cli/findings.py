@@ -1,11 +1,11 @@
 """What the doctor finds, and its reading of a server's INFO."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 OLDEST_VERSION = (6, 2)
 
-Info = Mapping[str, Any]
+Info = Mapping[str, object]
 
 
 class Finding(NamedTuple):

@@ -3,14 +3,13 @@
 import contextlib
 import inspect
 from collections.abc import AsyncIterator
-from typing import Any
 
 from redis.asyncio import ConnectionPool, Redis
 from redis.asyncio.connection import AbstractConnection, parse_url
 from redis.exceptions import ConnectionError, RedisError, ResponseError
 
 from .findings import Finding
-from .target import TIMEOUTS
+from .target import TIMEOUTS, Settings
 
 
 def is_refusal(error: RedisError) -> bool:
@@ -26,7 +25,7 @@ async def accepted(client: Redis, url: str) -> AsyncIterator[tuple[Redis, list[F
         yield client, []
         return
     needed = _silent_settings()
-    settings: dict[str, Any] = TIMEOUTS | dict(parse_url(url)) | needed | {"client_name": None}
+    settings: Settings = TIMEOUTS | dict(parse_url(url)) | needed | {"client_name": None}
     async with Redis.from_pool(ConnectionPool(**settings)) as silent:
         if await _refusal(silent):
             raise error
@@ -48,7 +47,7 @@ async def _refusal(client: Redis) -> RedisError | None:
         return error
 
 
-def _silent_settings() -> dict[str, Any]:
+def _silent_settings() -> Settings:
     if "driver_info" in inspect.signature(AbstractConnection.__init__).parameters:
         return {"protocol": 2, "driver_info": None}
     return {"protocol": 2, "lib_name": None, "lib_version": None}

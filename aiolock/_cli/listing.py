@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 import sys
-from typing import Any
+from typing import TypedDict, Unpack
 
 from redis.asyncio import Redis
 from redis.exceptions import ResponseError
@@ -21,9 +21,20 @@ from .target import Client, Target
 WATCH_EVERY = 1.0
 
 
-def lock_named(client: Client, name: str, **options: Any) -> AsyncRedisLock:
+class LockOptions(TypedDict, total=False):
+    """Those that a command gives its lock."""
+
+    wait: float | None
+    lease: float
+    min_hold: float
+    label: str
+
+
+def lock_named(
+    client: Client, name: str, cancel_on_loss: bool = True, **options: Unpack[LockOptions]
+) -> AsyncRedisLock:
     try:
-        return AsyncRedisLock(client, name, **options)
+        return AsyncRedisLock(client, name, cancel_on_loss=cancel_on_loss, **options)
     except ValueError as error:
         raise Failure(str(error), USAGE) from None
 

@@ -4,13 +4,13 @@ import asyncio
 import contextlib
 import os
 import signal
-from typing import Any
+from typing import Unpack
 
 from aiolock import AsyncRedisLock, Hold, LockError, LockLostError
 
 from . import program, views
 from .exits import CANNOT_RUN, LOST, SIGNALLED, Failure, ended_by
-from .listing import lock_named
+from .listing import LockOptions, lock_named
 from .output import say
 from .process import GuardedCommand
 from .signals import Received, answered, receive_signals
@@ -20,7 +20,7 @@ FIRST_REPORT = 0.2
 REPORT_EVERY = 2.0
 
 
-def run(target: Target, name: str, words: list[str], grace: float, **options: Any) -> int:
+def run(target: Target, name: str, words: list[str], grace: float, **options: Unpack[LockOptions]) -> int:
     try:
         command = GuardedCommand(words, options["lease"], grace)
     except OSError as error:
@@ -31,7 +31,7 @@ def run(target: Target, name: str, words: list[str], grace: float, **options: An
         return asyncio.run(_run(target, name, words[0], command, options))
 
 
-async def _run(target: Target, name: str, title: str, command: GuardedCommand, options: dict[str, Any]) -> int:
+async def _run(target: Target, name: str, title: str, command: GuardedCommand, options: LockOptions) -> int:
     signals = receive_signals()
     async with target.connect() as client:
         lock = lock_named(client, name, cancel_on_loss=False, **options)

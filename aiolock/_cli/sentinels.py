@@ -1,12 +1,14 @@
 """Whether the Sentinels can confirm the master, as a lock asks them to when a replica doesn't answer."""
 
 import asyncio
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from redis.asyncio import Redis
 from redis.exceptions import NoPermissionError, RedisError, ResponseError
 
 from .findings import Finding
+
+_Reply: TypeAlias = Any  # redis-py's annotations include shapes that these calls never return
 
 NOT_USED = Finding(
     "unchecked",
@@ -43,7 +45,7 @@ async def _ask(sentinel: Redis, service: str) -> _Answer:
     settings = sentinel.connection_pool.connection_kwargs
     address = f"{settings.get('host')}:{settings.get('port')}"
     try:
-        masters: Any = await sentinel.sentinel_masters()
+        masters: _Reply = await sentinel.sentinel_masters()
         if (master := masters.get(service)) is None:
             return _Answer(False, f"Have {address} monitor {service}, or don't list it.")
         if not _is_well(master):
@@ -58,7 +60,7 @@ async def _ask(sentinel: Redis, service: str) -> _Answer:
 async def _count_peers(sentinel: Redis, address: str, service: str, quorum: int) -> _Answer:
     """As locks do. SENTINEL CKQUORUM would say the same, but needs a permission that they don't."""
     try:
-        peers: Any = await sentinel.sentinel_sentinels(service)
+        peers: _Reply = await sentinel.sentinel_sentinels(service)
     except ResponseError as error:
         return _Answer(True, f"On {address}, allow +sentinel|sentinels, or it is believed without a quorum ({error}).")
     reached, known = 1 + sum(map(_is_well, peers)), 1 + len(peers)
@@ -67,6 +69,6 @@ async def _count_peers(sentinel: Redis, address: str, service: str, quorum: int)
     return _Answer(False, f"Bring back the other Sentinels: {address} reaches {reached} of {known}, itself included.")
 
 
-def _is_well(state: dict[str, Any]) -> bool:
+def _is_well(state: _Reply) -> bool:
     flags = state["flags"]  # text or a collection, by the protocol
     return _UNWELL.isdisjoint(flags.split(",") if isinstance(flags, str) else flags)

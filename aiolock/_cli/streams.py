@@ -6,10 +6,13 @@ import os
 import select
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .exits import CANNOT_WRITE, PIPE_CLOSED
 from .output import redact, say
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
 
 
 class _Unwritable(BaseException):
@@ -24,9 +27,9 @@ class _Stdout(io.FileIO):
 
     _failed = False
 
-    def write(self, data: Any) -> int:
+    def write(self, data: "ReadableBuffer") -> int:
         if self._failed:
-            return len(data)
+            return memoryview(data).nbytes
         try:
             while (written := super().write(data)) is None:  # another process has made the pipe non-blocking
                 select.select([], [self], [])

@@ -19,9 +19,10 @@ from redis.exceptions import RedisClusterException, RedisError
 from .exits import USAGE, Failure
 
 Client = Redis | RedisCluster
+Settings = dict[str, Any]  # the keyword arguments of a redis-py connection
 
 REDIS_ERRORS = (RedisError, RedisClusterException)
-TIMEOUTS: dict[str, Any] = {"socket_connect_timeout": 5, "socket_timeout": 5}
+TIMEOUTS: Settings = {"socket_connect_timeout": 5, "socket_timeout": 5}
 REDIS_PORT = 6379
 SENTINEL_PORT = 26379
 _BAD_URL = (ValueError, TypeError, LookupError, *REDIS_ERRORS)
@@ -119,7 +120,7 @@ def _sentinel_url(given: str) -> str:
     return given if "://" in given else f"redis://{given}"
 
 
-def _settings(url: str, needs_host: bool = True) -> dict[str, Any]:
+def _settings(url: str, needs_host: bool = True) -> Settings:
     """Refuses what redis-py would quietly take for localhost, for database 0, or for a host and not a password."""
     parts = urlsplit(url)
     if parts.scheme == "unix":
@@ -128,18 +129,18 @@ def _settings(url: str, needs_host: bool = True) -> dict[str, Any]:
         sound = bool((parts.hostname or not needs_host) and re.fullmatch(r"/?\d*/?", parts.path))
     if not sound or parts.fragment or "@" in parts.query:
         raise ValueError("malformed URL")
-    settings: dict[str, Any] = TIMEOUTS | dict(parse_url(url))
+    settings: Settings = TIMEOUTS | dict(parse_url(url))
     codecs.lookup(settings.get("encoding", "utf-8"))  # redis-py would find out only at its first command
     return settings
 
 
-def _with_ssl_flag(settings: dict[str, Any]) -> dict[str, Any]:
+def _with_ssl_flag(settings: Settings) -> Settings:
     if "path" in settings:
         raise ValueError("Sentinel and Cluster need TCP")
     return settings | {"ssl": True} if settings.pop("connection_class", None) else settings
 
 
-def _plain(settings: dict[str, Any]) -> Redis:
+def _plain(settings: Settings) -> Redis:
     pool = ConnectionPool(**settings)
     pool.make_connection()  # type: ignore[no-untyped-call]  # no I/O; an unknown option fails here
     return Redis.from_pool(pool)

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from typing import Any
+from typing import TypedDict
 
 from redis.asyncio import Redis
 from redis.exceptions import NoPermissionError, RedisError, WatchError
@@ -15,7 +15,16 @@ from .target import Client
 WITHIN = 5.0
 DATA_TTL_MS = 10_000
 
-OPTIONS: dict[str, Any] = {"lease": 2 * WITHIN, "wait": WITHIN, "label": "doctor"}
+
+class _Options(TypedDict):
+    """Those that every kind of trial lock takes."""
+
+    lease: float
+    wait: float
+    label: str
+
+
+OPTIONS: _Options = {"lease": 2 * WITHIN, "wait": WITHIN, "label": "doctor"}
 
 
 async def scripts(client: Client, name: str) -> Finding:

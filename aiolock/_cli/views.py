@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from typing import Any
 
 from rich.table import Column, Table
 from rich.text import Text
@@ -16,7 +15,7 @@ HEADERS = "NAME", "HOLDER", "LABEL", "AGE", "LEFT", "FENCE", "WAITING", "LONGEST
 WIDEST_COLUMN = 80
 
 
-def as_json(info: LockInfo) -> dict[str, Any]:
+def as_json(info: LockInfo) -> dict[str, object]:
     fields = dataclasses.asdict(info)
     for holder in fields["holders"]:
         holder["acquired_at"] = holder["acquired_at"] and holder["acquired_at"].isoformat()

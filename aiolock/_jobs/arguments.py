@@ -1,25 +1,29 @@
-"""The types of what the twins take, for editors and type checkers."""
+"""The types of what the twins take and return, for editors and type checkers."""
 
+from collections.abc import Coroutine
 from datetime import timedelta
-from typing import Any, Literal, Protocol, TypedDict
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
+
+T = TypeVar("T")
 
 Duration = float | timedelta
+Call: TypeAlias = Coroutine[Any, Any, T]  # what an `async def` returns
 
 
 class Client(Protocol):
     """An asyncio client of redis-py or valkey-py, by shape."""
 
-    def __aenter__(self) -> Any: ...
+    def __aenter__(self) -> object: ...
 
-    def get_encoder(self) -> Any: ...
+    def get_encoder(self) -> object: ...
 
 
 class SyncClient(Protocol):
     """A synchronous one."""
 
-    def __enter__(self) -> Any: ...
+    def __enter__(self) -> object: ...
 
-    def get_encoder(self) -> Any: ...
+    def get_encoder(self) -> object: ...
 
 
 class Options(TypedDict, total=False):

@@ -1,7 +1,6 @@
 """The decorated calls that the running code is inside."""
 
 from contextvars import ContextVar
-from typing import Any
 
 from .. import LockNotHeldError
 
@@ -22,7 +21,7 @@ class Inside:
         self.locks = self.hold = None
 
 
-def innermost_hold(locks: object) -> Any:
+def innermost_hold(locks: object) -> object:
     for call in reversed(_calls.get()):
         if (hold := call.hold) is not None and call.locks is locks:
             return hold

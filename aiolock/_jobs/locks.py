@@ -1,9 +1,9 @@
 """The jobs, in asyncio."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar, Unpack, cast
+from typing import ParamSpec, TypeVar, Unpack, cast
 
 import redis.asyncio
 
@@ -15,7 +15,7 @@ from .. import (
     Hold,
     LockTimeoutError,
 )
-from .arguments import AsyncDefaults, AsyncMutexOptions, AsyncOptions, AsyncSemaphoreOptions, Client, Duration
+from .arguments import AsyncDefaults, AsyncMutexOptions, AsyncOptions, AsyncSemaphoreOptions, Call, Client, Duration
 from .callbacks import awaitable, check_callback
 from .calls import Inside, innermost_hold
 from .campaign import QUEUE_WITHOUT_LIMIT, Campaign
@@ -45,6 +45,7 @@ class AsyncLocks:
         self, client: Client | Callable[[], Client], *, prefix: str = "", **options: Unpack[AsyncDefaults]
     ) -> None:
         self._make = Maker(_KINDS, client, prefix, options)
+        self._defaults = options
 
     def __call__(self, name: str, **options: Unpack[AsyncMutexOptions]) -> AsyncRedisLock:
         """The mutex `name`."""
@@ -64,14 +65,14 @@ class AsyncLocks:
 
     def locked(
         self, template: Template, **options: Unpack[AsyncMutexOptions]
-    ) -> Callable[[Callable[P, Awaitable[T]]], Callable[P, Coroutine[Any, Any, T]]]:
+    ) -> Callable[[Callable[P, Awaitable[T]]], Callable[P, Call[T]]]:
         """Decorates an `async def`: each call runs inside the lock that `template` names.
 
         That is `str.format` over the call's arguments, as in "tenant:{tenant.id}", or a function of them. An enum
         stands for its value, a decimal is normalised, and an aware datetime is put in UTC.
         """
 
-        def decorate(function: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+        def decorate(function: Callable[P, Awaitable[T]]) -> Callable[P, Call[T]]:
             lock_for = self._make.for_calls(template, function, options)
 
             @wraps(function)
@@ -86,16 +87,16 @@ class AsyncLocks:
 
     def skip_if_busy(
         self, template: Template, **options: Unpack[AsyncMutexOptions]
-    ) -> Callable[[Callable[P, Awaitable[T]]], Callable[P, Coroutine[Any, Any, T | None]]]:
+    ) -> Callable[[Callable[P, Awaitable[T]]], Callable[P, Call[T | None]]]:
         """As `locked`, but a call returns None if the name from `template` is busy, even with the caller's own hold.
 
         It ignores the default `wait`. Annotate a FastAPI route's result as optional.
         """
-        return self._unless_busy(template, options, lambda _, run: run())
+        return lambda function: self._unless_busy(function, template, options, lambda _, run: run())
 
     def once_per(
         self, period: Duration, template: Template, **options: Unpack[AsyncMutexOptions]
-    ) -> Callable[[Callable[P, Awaitable[T]]], Callable[P, Coroutine[Any, Any, T | None]]]:
+    ) -> Callable[[Callable[P, Awaitable[T]]], Callable[P, Call[T | None]]]:
         """As `skip_if_busy`, and also None once a run under the name from `template` has succeeded in this `period`.
 
         Periods count from the Unix epoch on the caller's clock. A run that raises or is interrupted doesn't count.
@@ -103,7 +104,7 @@ class AsyncLocks:
         """
         length = check_period(period)
 
-        async def once(hold: Hold, run: Callable[[], Awaitable[object]]) -> object:
+        async def once(hold: Hold, run: Callable[[], Awaitable[T]]) -> T | None:
             present = Period(hold.name, length)
             with present.reading():
                 async with hold.transaction() as read:
@@ -116,7 +117,7 @@ class AsyncLocks:
                     present.record(write)
             return result
 
-        return self._unless_busy(template, {**FREE_ON_RELEASE, **options}, once)
+        return lambda function: self._unless_busy(function, template, {**FREE_ON_RELEASE, **options}, once)
 
     def current_hold(self) -> Hold:
         """The hold of this object's innermost decorated call. Raises LockNotHeldError outside one."""
@@ -133,6 +134,7 @@ class AsyncLocks:
         check_callback("function", function, is_async=True)
         self._make.trial(name, options)
         campaign = Campaign()
+        cancel_on_loss = options.get("cancel_on_loss", self._defaults.get("cancel_on_loss", True))
 
         async def term() -> T:
             async with self._make.mutex(name, {**options, **QUEUE_WITHOUT_LIMIT}) as hold:
@@ -141,7 +143,7 @@ class AsyncLocks:
 
         while True:
             campaign.stand()  # before `serve` looks, or it would take the last term's loss for this one's
-            ended = await serve(term(), campaign, self._make.option("cancel_on_loss", options, True))
+            ended = await serve(term(), campaign, cancel_on_loss)
             if (pause := campaign.pause_after(error_of(ended))) is None:
                 return ended.result()
             await asyncio.sleep(pause)
@@ -161,10 +163,8 @@ class AsyncLocks:
         check_callback("get", get, is_async=True)
         check_callback("build", build, is_async=True)
         self._make.trial(name, options)
-        lock, patience = (
-            self._make.mutex(name, {**FREE_ON_RELEASE, **options, "wait": 0}),
-            Patience(self._make.option("wait", options, None)),
-        )
+        lock = self._make.mutex(name, {**FREE_ON_RELEASE, **options, "wait": 0})
+        patience = Patience(options.get("wait", self._defaults.get("wait")))
         while (value := await awaitable("get", get())) is None:
             hold = None
             try:
@@ -181,25 +181,26 @@ class AsyncLocks:
         return value
 
     def _unless_busy(
-        self, template: Template, options: Given, job: Callable[[Hold, Callable[[], Awaitable[Any]]], Awaitable[Any]]
-    ) -> Callable[[Callable[..., Awaitable[Any]]], Any]:
-        def decorate(function: Callable[..., Awaitable[Any]]) -> Any:
-            lock_for = self._make.for_calls(template, function, {"wait": 0, **options})
+        self,
+        function: Callable[P, Awaitable[T]],
+        template: Template,
+        options: Given,
+        job: Callable[[Hold, Callable[[], Awaitable[T]]], Awaitable[T | None]],
+    ) -> Callable[P, Call[T | None]]:
+        lock_for = self._make.for_calls(template, function, {"wait": 0, **options})
 
-            @wraps(function)
-            async def call(*arguments: Any, **keywords: Any) -> Any:
-                lock, hold = lock_for(*arguments, **keywords), None
-                if await lock.owned():  # it would re-enter
-                    return None
-                try:
-                    async with lock as hold:
-                        with Inside(self, hold):
-                            return await job(hold, lambda: function(*arguments, **keywords))
-                except LockTimeoutError:
-                    if hold is not None:  # it came from the function
-                        raise
-                    return None
+        @wraps(function)
+        async def call(*arguments: P.args, **keywords: P.kwargs) -> T | None:
+            lock, hold = lock_for(*arguments, **keywords), None
+            if await lock.owned():  # it would re-enter
+                return None
+            try:
+                async with lock as hold:
+                    with Inside(self, hold):
+                        return await job(hold, lambda: function(*arguments, **keywords))
+            except LockTimeoutError:
+                if hold is not None:  # it came from the function
+                    raise
+                return None
 
-            return call
-
-        return decorate
+        return call

@@ -4,13 +4,13 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from .templates import Template, namer
 
-M = TypeVar("M")
+M = TypeVar("M", bound=Callable[..., object])  # a mutex, which is a decorator too
 L = TypeVar("L")
-Given = Mapping[str, Any]
+Given = Mapping[str, object]
 
 # For a job that decides by a stored value: a default min_hold would keep out its next try.
 FREE_ON_RELEASE: Given = {"min_hold": None}
@@ -71,14 +71,11 @@ class Maker(Generic[M]):
 
     def for_calls(self, template: Template, function: Callable[..., object], options: Given) -> Callable[..., M]:
         """A function of the arguments of `function`, which returns the mutex of that call."""
-        decorator: Any = self._kinds.mutex(self._kinds.stand_in, "name")
+        decorator = self._kinds.mutex(self._kinds.stand_in, "name")
         decorator(function)  # refuses generators, and the other twin's functions
         self.trial("x", options)
         name_of = namer(template, function)
         return lambda *arguments, **keywords: self.mutex(name_of(arguments, keywords), options)
-
-    def option(self, option: str, options: Given, otherwise: object) -> Any:
-        return options.get(option, self._common.get(option, otherwise))
 
     def _client_now(self) -> object:
         return self._client() if callable(self._client) else self._client

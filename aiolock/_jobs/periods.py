@@ -4,12 +4,18 @@ import contextlib
 import time
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Any
+from typing import Protocol
 
 from .. import LockConflictError, LockLostError, LockOutcomeUnknownError, LockUnavailableError
 from .arguments import Duration, seconds
 
 _SHORTEST, _LONGEST = 0.001, 100 * 366 * 86400
+
+
+class _Transaction(Protocol):
+    """That of either twin."""
+
+    def set(self, name: str, value: int, *, px: int) -> object: ...
 
 
 def check_period(period: Duration) -> int:
@@ -67,7 +73,7 @@ class Period:
             error.name = self._name
             raise error from None
 
-    def record(self, transaction: Any) -> None:
+    def record(self, transaction: _Transaction) -> None:
         left = self._start + 2 * self._length - _now()
         left = min(max(left, self._length), 2 * self._length)  # after a long run, or a step of the clock
         transaction.set(self.key, self._start, px=-(-left // 1000))

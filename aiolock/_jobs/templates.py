@@ -9,7 +9,6 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from enum import Enum
 from string import Formatter
-from typing import Any
 from uuid import UUID
 
 if sys.version_info >= (3, 14):  # there, an annotation may name a class that doesn't exist yet
@@ -20,7 +19,7 @@ else:
     _signature = inspect.signature
 
 Template = str | Callable[..., str]
-Namer = Callable[[Sequence[Any], Mapping[str, Any]], str]
+Namer = Callable[[Sequence[object], Mapping[str, object]], str]
 
 _MOST_DIGITS = 4096  # no name is longer, and 1E+999999999 would take a gigabyte
 
@@ -28,7 +27,7 @@ _MOST_DIGITS = 4096  # no name is longer, and 1E+999999999 would take a gigabyte
 def namer(template: Template, function: Callable[..., object]) -> Namer:
     signature = _signature(function)
 
-    def bind(arguments: Sequence[Any], keywords: Mapping[str, Any]) -> inspect.BoundArguments:
+    def bind(arguments: Sequence[object], keywords: Mapping[str, object]) -> inspect.BoundArguments:
         call = signature.bind(*arguments, **keywords)
         call.apply_defaults()
         return call
@@ -43,7 +42,7 @@ def namer(template: Template, function: Callable[..., object]) -> Namer:
     except ValueError:  # a builtin, such as "job:{}".format
         takes = signature
 
-    def ask(arguments: Sequence[Any], keywords: Mapping[str, Any]) -> str:
+    def ask(arguments: Sequence[object], keywords: Mapping[str, object]) -> str:
         call = bind(arguments, keywords)
         try:
             takes.bind(*call.args, **call.kwargs)
@@ -80,7 +79,7 @@ def _fields(template: str) -> Iterator[str]:
 class _StableFormatter(Formatter):
     """Conversions and format specs apply to the canonical value, so they can't bring a `repr` back in."""
 
-    def get_field(self, field_name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[object, str]:
+    def get_field(self, field_name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> tuple[object, str]:
         value, parameter = super().get_field(field_name, args, kwargs)
         return _canonical(field_name, value), parameter
 

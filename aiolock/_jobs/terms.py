@@ -6,11 +6,11 @@ Python 3.13, a TaskGroup whose child fails can leave that count raised.
 
 import asyncio
 import contextlib
-from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import anyio
 
+from .arguments import Call
 from .campaign import Campaign
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ T = TypeVar("T")
 GRACE = 5.0
 
 
-async def serve(term: Coroutine[Any, Any, T], campaign: Campaign, cancel_on_loss: bool) -> asyncio.Task[T]:
+async def serve(term: Call[T], campaign: Campaign, cancel_on_loss: bool) -> asyncio.Task[T]:
     """Returns the task once it is done. If the caller is cancelled, so is the term, and that is raised at its end."""
     caller = asyncio.current_task()
     task = asyncio.create_task(term, name=caller.get_name() if caller else None)  # operators see the name

@@ -12,10 +12,11 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
 from types import FrameType
-from typing import Any, Generic, TypeVar, overload
+from typing import Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from .._core.scope import BlockScope
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 _looked_up = threading.local()
@@ -26,11 +27,11 @@ _entered: ContextVar[tuple[weakref.ref["Block"], ...]] = ContextVar("aiolock_blo
 class Block(BlockScope):
     """A `with` block. Nothing can interrupt a thread, so it only tells whether it has been left."""
 
-    def __init__(self, target: object, frame: FrameType, its_exit: weakref.ref[Any] | None) -> None:
+    def __init__(self, target: object, frame: FrameType, its_exit: weakref.ref[object] | None) -> None:
         super().__init__(frame)
         self.target = id(target)
         self._exit = its_exit
-        self._alarm: weakref.ref[Any] | None = None
+        self._alarm: weakref.ref[object] | None = None
 
     def if_skipped(self, tidy: Callable[[], object]) -> None:
         """Have the running loop call `tidy` as soon as the block is left, unless `disarm` comes first."""
@@ -53,17 +54,17 @@ class Block(BlockScope):
         return any(block() is self for block in _entered.get())  # a call takes its context to the engine
 
 
-class WatchedExit(Generic[T]):
+class WatchedExit(Generic[T, P]):
     """Decorates an `__exit__` method."""
 
-    def __init__(self, method: Callable[[T, Any, Any, Any], None]) -> None:
+    def __init__(self, method: Callable[Concatenate[T, P], None]) -> None:
         self._method = method
 
     @overload
-    def __get__(self, target: None, kind: type[T]) -> Callable[[T, Any, Any, Any], None]: ...
+    def __get__(self, target: None, kind: type[T]) -> Callable[Concatenate[T, P], None]: ...
 
     @overload
-    def __get__(self, target: T, kind: type[T]) -> Callable[[Any, Any, Any], None]: ...
+    def __get__(self, target: T, kind: type[T]) -> Callable[P, None]: ...
 
     def __get__(self, target: T | None, kind: type[T]) -> Callable[..., None]:
         if target is None:  # as by an exit stack

@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar, Unpack, cast
+from typing import ParamSpec, TypeVar, Unpack, cast
 
 import redis
 
@@ -40,6 +40,7 @@ class Locks:
         self, client: SyncClient | Callable[[], SyncClient], *, prefix: str = "", **options: Unpack[Defaults]
     ) -> None:
         self._make = Maker(_KINDS, client, prefix, options)
+        self._defaults = options
 
     def __call__(self, name: str, **options: Unpack[MutexOptions]) -> RedisLock:
         """The mutex `name`."""
@@ -82,7 +83,7 @@ class Locks:
 
         It ignores the default `wait`.
         """
-        return self._unless_busy(template, options, lambda _, run: run())
+        return lambda function: self._unless_busy(function, template, options, lambda _, run: run())
 
     def once_per(
         self, period: Duration, template: Template, **options: Unpack[MutexOptions]
@@ -93,7 +94,7 @@ class Locks:
         """
         length = check_period(period)
 
-        def once(hold: Hold, run: Callable[[], object]) -> object:
+        def once(hold: Hold, run: Callable[[], T]) -> T | None:
             present = Period(hold.name, length)
             with present.reading(), hold.transaction() as read:
                 read.get(present.key)
@@ -104,7 +105,7 @@ class Locks:
                 present.record(write)
             return result
 
-        return self._unless_busy(template, {**FREE_ON_RELEASE, **options}, once)
+        return lambda function: self._unless_busy(function, template, {**FREE_ON_RELEASE, **options}, once)
 
     def current_hold(self) -> Hold:
         """The hold of this object's innermost decorated call. Raises LockNotHeldError outside one."""
@@ -149,10 +150,8 @@ class Locks:
         check_callback("get", get, is_async=False)
         check_callback("build", build, is_async=False)
         self._make.trial(name, options)
-        lock, patience = (
-            self._make.mutex(name, {**FREE_ON_RELEASE, **options, "wait": 0}),
-            Patience(self._make.option("wait", options, None)),
-        )
+        lock = self._make.mutex(name, {**FREE_ON_RELEASE, **options, "wait": 0})
+        patience = Patience(options.get("wait", self._defaults.get("wait")))
         while (value := finished("get", get())) is None:
             hold = None
             try:
@@ -169,27 +168,28 @@ class Locks:
         return value
 
     def _unless_busy(
-        self, template: Template, options: Given, job: Callable[[Hold, Callable[[], Any]], Any]
-    ) -> Callable[[Callable[..., Any]], Any]:
-        def decorate(function: Callable[..., Any]) -> Any:
-            lock_for = self._make.for_calls(template, function, {"wait": 0, **options})
+        self,
+        function: Callable[P, T],
+        template: Template,
+        options: Given,
+        job: Callable[[Hold, Callable[[], T]], T | None],
+    ) -> Callable[P, T | None]:
+        lock_for = self._make.for_calls(template, function, {"wait": 0, **options})
 
-            @wraps(function)
-            def call(*arguments: Any, **keywords: Any) -> Any:
-                lock, hold = lock_for(*arguments, **keywords), None
-                if lock.owned():  # it would re-enter
-                    return None
-                try:
-                    with lock as hold, Inside(self, hold):
-                        return job(hold, lambda: finished("the function", function(*arguments, **keywords)))
-                except LockTimeoutError:
-                    if hold is not None:  # it came from the function
-                        raise
-                    return None
+        @wraps(function)
+        def call(*arguments: P.args, **keywords: P.kwargs) -> T | None:
+            lock, hold = lock_for(*arguments, **keywords), None
+            if lock.owned():  # it would re-enter
+                return None
+            try:
+                with lock as hold, Inside(self, hold):
+                    return job(hold, lambda: finished("the function", function(*arguments, **keywords)))
+            except LockTimeoutError:
+                if hold is not None:  # it came from the function
+                    raise
+                return None
 
-            return call
-
-        return decorate
+        return call
 
 
 def _displaced_stop(error: BaseException, handling: BaseException | None) -> BaseException | None:

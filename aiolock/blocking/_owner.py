@@ -4,10 +4,17 @@ import asyncio
 import sys
 import threading
 from types import FrameType
-from typing import Any
+from typing import Protocol
 
 from .._core.owner import AnyTask, Owner
 from .._core.stacks import frames_up_to
+
+
+class _RawGreenlet(Protocol):
+    """What every greenlet has. Those of gevent also have a name and an outcome."""
+
+    dead: bool
+    gr_frame: FrameType | None
 
 
 class _OtherTask(AnyTask):
@@ -25,14 +32,14 @@ class _Greenlet(Owner):
     """A greenlet, gevent's or any other."""
 
     __slots__ = ()
-    runner: Any
+    runner: _RawGreenlet
 
     @property
     def name(self) -> str:
         return str(getattr(self.runner, "name", None) or "greenlet")
 
     def ended(self) -> bool:
-        return bool(self.runner.dead)
+        return self.runner.dead
 
     def frames(self) -> list[FrameType]:
         return frames_up_to(self.runner.gr_frame)  # none while it runs
@@ -81,12 +88,12 @@ class _PatchedThread(_Thread):
 
     __slots__ = ("_greenlet",)
 
-    def __init__(self, thread: threading.Thread, greenlet: Any) -> None:
+    def __init__(self, thread: threading.Thread, greenlet: _RawGreenlet) -> None:
         super().__init__(thread)
         self._greenlet = greenlet
 
     def ended(self) -> bool:
-        return bool(self._greenlet.dead)
+        return self._greenlet.dead
 
 
 _local = threading.local()

@@ -8,18 +8,19 @@ import sys
 from _queue import SimpleQueue  # gevent replaces that of `queue` with one for greenlets
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from .._base.hooks import Courier, Job, Shelter, here
 from .._base.log import divert, log
 from ._native import start_native_thread
 
 Loop = TypeVar("Loop", bound=asyncio.AbstractEventLoop)
+Hub: TypeAlias = Any  # gevent is optional, and has no annotations
 
 LIBRARIES = "asyncio", "redis", "valkey", "fakeredis", "push_response"  # their loggers write on the engine too
 
 _couriers: list[Courier] = []
-_main_hub: Any = None
+_main_hub: Hub | None = None
 
 
 class _Elsewhere:

@@ -2,12 +2,13 @@
 
 import sys
 from types import TracebackType
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from redis.commands import CoreCommands
 
 from .._core.runtime import current_runtime
 from .._features import transaction
+from .._net.link import Reply
 from ._block import Block, WatchedExit, block_around, block_for
 from ._bridge import run
 
@@ -25,15 +26,15 @@ class Transaction(CoreCommands):
         self._on_engine = on_engine
 
     @property
-    def results(self) -> list[Any]:
+    def results(self) -> list[Reply]:
         """The commands' replies, once the block has ended."""
         return self._on_engine.results
 
-    def execute_command(self, *args: Any, **options: Any) -> Any:
+    def execute_command(self, *args: object, **options: object) -> transaction.Untyped:
         """Buffer any command. Raises ValueError for one that would change the connection, and for EVALSHA."""
         return self._on_engine.execute_command(*args, **options)
 
-    def get_encoder(self) -> Any:
+    def get_encoder(self) -> transaction.Untyped:
         """The encoder of the lock's client."""
         return self._on_engine.get_encoder()
 
@@ -55,7 +56,7 @@ class Transaction(CoreCommands):
     async def _discard(self) -> None:
         await self._on_engine.__aexit__(None, GeneratorExit(), None)
 
-    async def _exit(self, block: Block | None, error: BaseException | None) -> list[Any] | None:
+    async def _exit(self, block: Block | None, error: BaseException | None) -> list[Reply] | None:
         if block is not None:
             block.disarm()
         return await self._on_engine._leave(error)  # noqa: SLF001

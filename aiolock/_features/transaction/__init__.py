@@ -5,7 +5,7 @@ from collections.abc import Generator
 from enum import Enum, auto
 from functools import cache, partial
 from types import TracebackType
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 from weakref import WeakKeyDictionary
 
 from redis.client import EMPTY_RESPONSE, NEVER_DECODE
@@ -22,6 +22,8 @@ from ..._net.libraries import Client, Library, library_of
 from ..._net.link import Reply
 from ..._store.claim import ServerClaim
 from .commit import Commit
+
+Untyped: TypeAlias = Any  # as redis-py leaves a client's encoder, its callbacks and what a command returns
 
 # These would change the connection that every lock of this client depends on.
 _REFUSED_WORDS = """ASKING AUTH CLIENT DISCARD EXEC HELLO MONITOR MULTI PSUBSCRIBE PSYNC PUNSUBSCRIBE QUIT
@@ -72,14 +74,14 @@ class Transaction(AsyncCoreCommands):
         _require_exclusive(hold)
         self.results: list[Reply] = []
         self._hold = hold
-        self._client: Any = client
+        self._client: Untyped = client
         self._refusal: type[Exception] = library_of(client).errors.ResponseError
         self._claim = claim
         self._encoder = client.get_encoder()
-        self._commands: list[tuple[str, bytes, dict[str, Any]]] = []
+        self._commands: list[tuple[object, bytes, dict[str, object]]] = []
         self._block = _Block.BEFORE
 
-    def execute_command(self, *args: Any, **options: Any) -> Any:
+    def execute_command(self, *args: object, **options: object) -> Untyped:
         """Buffer any command. Raises ValueError for one that would change the connection, and for EVALSHA.
 
         A missing script would fail the transaction halfway, so use EVAL.
@@ -94,7 +96,7 @@ class Transaction(AsyncCoreCommands):
         self._commands.append((args[0], pack_command(tuple(map(bytes, words))), options))
         return _Buffered(self)
 
-    def get_encoder(self) -> Any:
+    def get_encoder(self) -> Untyped:
         """The encoder of the lock's client."""
         return self._encoder
 
@@ -166,12 +168,12 @@ class Transaction(AsyncCoreCommands):
         self._hold.check()
         self._hold.require_open()
 
-    def _convert(self, name: str, options: dict[str, Any], reply: Reply) -> Reply:
+    def _convert(self, name: object, options: dict[str, object], reply: Reply) -> Reply:
         if isinstance(reply, self._refusal):
             return reply
         if NEVER_DECODE not in options:
             reply = self._decode(reply)
-        callback: Any = self._client.response_callbacks.get(name)
+        callback = self._client.response_callbacks.get(name)
         options = {key: value for key, value in options.items() if key not in ("keys", NEVER_DECODE)}
         return callback(reply, **options) if callback else reply
 
@@ -184,7 +186,7 @@ class Transaction(AsyncCoreCommands):
 
 
 @cache
-def _with_commands(kind: type, library: Library) -> Any:
+def _with_commands(kind: type, library: Library) -> type:
     """`kind` with the library's own command methods, whose options its response callbacks expect."""
     if issubclass(kind, library.commands):
         return kind
@@ -198,7 +200,7 @@ class _Buffered:
     def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Untyped:
         return getattr(self._transaction, name)
 
     def __await__(self) -> Generator[None, None, Self]:
