@@ -1,37 +1,22 @@
 """Servers that speak only TLS, and want a client certificate and a login."""
 
-import gc
-import os
 import ssl
 
 import pytest
 
 from aiolock import AsyncRedisLock, LockUnavailableError
 
-from ..support.certificates import Certificates
+from ..support import encrypted
 from ..support.servers import Server
 from ..support.topologies import ClusterGroup, SentinelGroup
 from ..support.waiting import use
 from .test_client_libraries import exercise
 
 pytestmark = [pytest.mark.full, pytest.mark.filterwarnings("ignore:unclosed:ResourceWarning")]
+tls, unfinished_goodbyes = encrypted.tls, encrypted.unfinished_goodbyes
 
 USER = "user app on >open-sesame ~* &* +@all"
 LOGIN = {"username": "app", "password": "open-sesame"}
-
-
-@pytest.fixture(autouse=True)
-def unfinished_goodbyes():
-    """A polite TLS close can be cut short by the loop's end. Keep that from later tests."""
-    yield
-    gc.collect()
-
-
-@pytest.fixture(scope="module")
-def tls(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SSL_CERT_FILE", os.devnull)  # loading the system's authorities is slow
-        yield Certificates(tmp_path_factory.mktemp("tls"))
 
 
 @pytest.fixture(scope="module", params=["server", "sentinels", "shards"])

@@ -16,30 +16,14 @@ from aiolock import (
 )
 from aiolock._net import lane, replica_health, replication
 
+from ..support import replicated
 from ..support.observing import Load, connections, holds, until_renewed
 from ..support.proxy import Proxy
 from ..support.servers import HOST, Server
 from ..support.topologies import ClusterGroup, Replicated, wait_for_replicas
 from ..support.waiting import cancel, until, use
 
-
-@pytest.fixture(scope="module")
-def shared():
-    with Replicated(replicas=2) as group:
-        yield group
-
-
-@pytest.fixture
-def group(shared):
-    wait_for_replicas(shared.master, 2)
-    shared.master.admin.flushall()
-    shared.master.admin.config_resetstat()
-    return shared
-
-
-@pytest.fixture
-def server(group):
-    return group.master
+shared, group, server = replicated.shared, replicated.group, replicated.server
 
 
 @pytest.fixture

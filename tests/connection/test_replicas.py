@@ -4,30 +4,13 @@ import pytest
 
 from aiolock import AsyncRedisLock, LockLostError, LockUnavailableError
 
-from ..support import internals
+from ..support import internals, replicated
 from ..support.observing import Load, holds, until_listening, waiting_on
 from ..support.servers import Server
-from ..support.topologies import ClusterGroup, Replicated, SentinelGroup, cut_off, role, wait_for_replicas
+from ..support.topologies import ClusterGroup, SentinelGroup, cut_off, role
 from ..support.waiting import cancel, until, use
 
-
-@pytest.fixture(scope="module")
-def shared():
-    with Replicated(replicas=2) as group:
-        yield group
-
-
-@pytest.fixture
-def group(shared):
-    wait_for_replicas(shared.master, 2)
-    shared.master.admin.flushall()
-    shared.master.admin.config_resetstat()
-    return shared
-
-
-@pytest.fixture
-def server(group):
-    return group.master
+shared, group, server = replicated.shared, replicated.group, replicated.server
 
 
 @pytest.fixture

@@ -1,19 +1,18 @@
 """Sentinels and Cluster nodes that have no plain port, and want a client certificate and a login."""
 
 import asyncio
-import gc
-import os
 
 import pytest
 
 from aiolock import AsyncRedisLock, LockUnavailableError
 
-from ..support.certificates import Certificates
+from ..support import encrypted
 from ..support.observing import channels, has_sharded_pubsub, holds, until_extended, until_listening
 from ..support.topologies import ClusterGroup, SentinelGroup, role, wait_for_replicas
 from ..support.waiting import until, use
 
 pytestmark = [pytest.mark.full, pytest.mark.filterwarnings("ignore:unclosed:ResourceWarning")]
+tls, unfinished_goodbyes = encrypted.tls, encrypted.unfinished_goodbyes
 
 USER = "user app on >open-sesame ~* &* +@all"
 LOGIN = {"username": "app", "password": "open-sesame"}
@@ -26,21 +25,6 @@ REFUSALS = pytest.mark.parametrize(
     [{"ssl_certfile": None, "ssl_keyfile": None}, {"ssl_ca_certs": None}, {"password": "wrong"}],
     ids=["no client certificate", "unknown authority", "wrong password"],
 )
-
-
-@pytest.fixture(autouse=True)
-def unfinished_goodbyes():
-    """redis-py closes a TLS connection politely, which the loop's end can cut short. Keep that from later tests."""
-    yield
-    gc.collect()
-
-
-@pytest.fixture(scope="module")
-def tls(tmp_path_factory):
-    # Each connection would load the system's authorities, which on a busy machine outlasts an acquire's patience.
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SSL_CERT_FILE", os.devnull)
-        yield Certificates(tmp_path_factory.mktemp("tls"))
 
 
 def sentinel_group(tls):
