@@ -13,13 +13,13 @@ from .._base.errors import LockNotHeldError, LockTimeoutError, LockUnavailableEr
 from .._base.info import LockInfo
 from .._base.modes import Mode
 from .._base.options import Options, check_text
-from .._base.telemetry import labels_of, providers, telemetry
-from .._core.acquisition import Acquisition
+from .._base.telemetry import labels_of, telemetry
+from .._core.acquisition import take
 from .._core.bursts import RECOUNT_AT
 from .._core.claim import Busy
 from .._core.cleanup import REPLY_TIME, finish
 from .._core.hold import HoldState
-from .._core.owner import Owner, current_owner
+from .._core.owner import Owner, TaskOwner, current_owner
 from .._core.runtime import Runtime, current_runtime
 from .._core.scope import BlockScope
 from .._features.handover import AdoptingClaim
@@ -65,7 +65,7 @@ class Driver:
         session, options = session_for(runtime, self._clients[0]), self.options
         who = session.describe(hold.owner.name, options.label)
         claim = ServerClaim(session, self.names[0], self.mode, options, session.new_owner_id(), who)
-        return Acquisition(hold, claim, options, until).run()
+        return take(hold, claim, options, until)
 
     async def inspect(self, name: str) -> LockInfo | None:
         return (await sight(session_for(current_runtime(), self._clients[0]), name)).info
@@ -86,28 +86,27 @@ class Driver:
         if_busy: Callable[[Busy, float], T],
         face: Callable[[HoldState, Client | None], H],
         block: BlockScope | None = None,
-        take: Take | None = None,
+        take_names: Take | None = None,
     ) -> H | T:
         """`face` makes what the application gets."""
         runtime, started, options = current_runtime(), clock.now(), self.options
-        owner = owner or current_owner(runtime.loop)
+        owner = owner or TaskOwner(asyncio.current_task(runtime.loop))  # naming the loop saves a system call
         if runtime.bursts.passed < RECOUNT_AT - 1:
             runtime.bursts.passed += 1
         elif crowd := runtime.bursts.hold_up():
             await crowd
         if self.client is None or getattr(self.client, "single_connection_client", False):
             await check_selections(runtime.background, self._clients)
-        owner.note()
         if self._holds:
             self._forget_spent(owner)
         hold = HoldState(runtime, self.reentry_key, self.mode, owner)
         try:
-            busy = await (take or self.take)(hold, runtime, started + wait)
+            busy = await (take_names or self.take)(hold, runtime, started + wait)
         except LockUnavailableError:
             hold.end()  # Redis has used up the caller's time
             raise
         except (Exception, asyncio.CancelledError):
-            await hold.release()
+            await hold.release(quietly=True)
             raise
         if busy is not None:
             await self._give_up(hold, busy)
@@ -123,25 +122,25 @@ class Driver:
             if block.frame is not None:
                 self._blocks[block.frame] = hold
         self._holds.append(hold)
-        if any(providers()) and telemetry:
+        if hold.grants[0].labels and telemetry:
             telemetry.entered(labels_of(self.mode.access, options.group), clock.now() - started)
         return taken
 
     async def _give_up(self, hold: HoldState, busy: Busy) -> None:
         if telemetry:
             telemetry.timed_out(labels_of(self.mode.access, self.options.group), busy.refused)
-        await hold.release()
+        await hold.release(quietly=True)
 
     async def adopt(self, owner: Owner | None, token: str, face: Callable[[HoldState, Client | None], H]) -> H:
         client = one_server(self.client, "can't adopt a hold")
 
-        def take(hold: HoldState, runtime: Runtime, until: float) -> Awaitable[Busy | None]:
+        def take_over(hold: HoldState, runtime: Runtime, until: float) -> Awaitable[Busy | None]:
             session = session_for(runtime, client)
             who = session.describe(hold.owner.name, self.options.label)
             claim = AdoptingClaim(session, self.names[0], self.mode, self.options, who, token)
-            return Acquisition(hold, claim, self.options, until).run()
+            return take(hold, claim, self.options, until)
 
-        return await self.acquire(owner, inf, time_out, face, None, take)
+        return await self.acquire(owner, inf, time_out, face, None, take_over)
 
     def holds_any(self, owner: Owner) -> bool:
         holds = current_runtime().holds
@@ -157,8 +156,7 @@ class Driver:
                 if hold.scope is None:  # else the end of its block will ask for it
                     self._forget(hold)
                 hold.require_open()
-                if loss := await hold.release():
-                    raise loss
+                await hold.release()
                 return
         raise named(LockNotHeldError, name, f"this task has no hold of {name!r} from this lock object")
 

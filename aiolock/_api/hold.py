@@ -140,8 +140,7 @@ class Hold(HoldFacts):
     async def release(self) -> None:
         """End the hold, from any task. Raises LockLostError if it was lost, LockNotHeldError the second time."""
         self._state.require_open()
-        if loss := await self._state.release():
-            raise loss
+        await self._state.release()
 
     async def __aenter__(self) -> Self:
         await self._state.enter_block(current_owner(), TaskScope(None))

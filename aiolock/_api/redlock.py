@@ -9,7 +9,7 @@ from .._base.info import LockInfo
 from .._base.keywords import check_keywords
 from .._base.modes import MUTEX
 from .._base.options import CommonOptions, Options, check_options
-from .._core.acquisition import Acquisition
+from .._core.acquisition import take
 from .._core.claim import Busy
 from .._core.hold import HoldState
 from .._core.runtime import Runtime, current_runtime
@@ -69,7 +69,7 @@ class RedlockDriver(Driver):
     def take(self, hold: HoldState, runtime: Runtime, until: float) -> Awaitable[Busy | None]:
         sessions = self.sessions(runtime)
         who = sessions[0].describe(hold.owner.name, self.options.label)
-        return Acquisition(hold, RedlockClaim(sessions, self.names[0], self.options, who), self.options, until).run()
+        return take(hold, RedlockClaim(sessions, self.names[0], self.options, who), self.options, until)
 
     async def inspect(self, name: str) -> LockInfo | None:
         return await majority_info(self.sessions(current_runtime()), name)

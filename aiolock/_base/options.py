@@ -5,7 +5,7 @@ from datetime import timedelta
 from enum import Enum
 from functools import lru_cache
 from math import inf
-from typing import Any, Literal, TypedDict
+from typing import Literal, TypedDict
 
 Duration = float | timedelta
 Reentry = Literal["nested", "task"]
@@ -82,7 +82,7 @@ class Options:
         return options
 
 
-def check_options(*in_order: Any, label: str | None = None, **by_name: Any) -> Options:
+def check_options(*in_order: object, label: str | None = None, **by_name: object) -> Options:
     """Most programs make a lock for each use, with the same few options but for the label, so those are remembered."""
     try:
         options = remembered_options(*in_order, **by_name)

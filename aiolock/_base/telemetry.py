@@ -2,12 +2,15 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from .hooks import here
 from .modes import Access
+
+if TYPE_CHECKING:
+    from opentelemetry import trace
 
 Labels = dict[str, str]
 
@@ -23,9 +26,9 @@ def labels_of(access: Access, group: str | None) -> Labels:
 class Span:
     """One wait. The tracer may get to it late, so it is given the times."""
 
-    _span: Any = None  # stays so if its start was dropped
+    _span: "trace.Span | None" = None  # stays so if its start was dropped
 
-    def start(self, tracer: Any, attributes: Labels, at: int) -> None:
+    def start(self, tracer: "trace.Tracer", attributes: Labels, at: int) -> None:
         self._span = tracer.start_span("aiolock wait", attributes=attributes, start_time=at)
 
     def end(self, granted: bool, at: int) -> None:
@@ -55,8 +58,7 @@ class Telemetry:
 
         # The API has no quick, public way to ask whether a provider has been set.
         self._metrics, self._trace = vars(sys.modules["opentelemetry.metrics._internal"]), vars(trace)
-        tables, names = (self._metrics, self._trace), ("_METER_PROVIDER", "_TRACER_PROVIDER")
-        self.providers: Callable[[], Iterable[object]] = partial(map, dict.get, tables, names, (True, True))
+        self.meters: Callable[[], object] = partial(self._metrics.get, "_METER_PROVIDER", True)
         version = sys.modules[__name__.rsplit(".", 2)[0]].__version__
         # The environment may name a provider that can't be loaded. The API logs that, and one may yet be set in code.
         try:
@@ -85,7 +87,7 @@ class Telemetry:
         self._failures = meter.create_counter("aiolock.renewal.failures", "{renewal}", "Renewals without an answer")
 
     def __bool__(self) -> bool:
-        return any(self.providers())
+        return bool(self.meters() or self._trace.get("_TRACER_PROVIDER", True))
 
     def queued(self, labels: Labels, name: str) -> Span:
         self._move(self._waiting, 1, labels)
@@ -134,5 +136,5 @@ try:
 except Exception:  # absent, broken, or too old for bucket advice
     telemetry = None
 
-# `any(providers())` is `bool(telemetry)` without a call of ours, for the code that each cycle runs.
-providers = tuple if telemetry is None else telemetry.providers
+# Whether the application collects metrics. Each grant asks, and this runs no Python code.
+meters = bool if telemetry is None else telemetry.meters

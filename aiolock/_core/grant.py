@@ -16,7 +16,7 @@ from typing import NamedTuple
 from .._base import clock, errors
 from .._base.errors import LockLostError, LockUnavailableError
 from .._base.log import log
-from .._base.telemetry import Labels, labels_of, providers, telemetry
+from .._base.telemetry import Labels, labels_of, meters, telemetry
 from .claim import GONE, Claim, Confirmation, Confirmed
 from .cleanup import REPLY_TIME
 from .lease import RETRY_AFTER, Lease, Loss, Upkeep
@@ -41,8 +41,6 @@ _failed, _spoilt = attrgetter("failed"), attrgetter("spoilt")
 class Grant(Visited):
     """Drives one lease through its claim."""
 
-    lingers = False
-    _labels: Labels | None = None  # if it is counted
     explain: Callable[[LockLostError], LockLostError] | None = None  # set by whoever knows more about a loss
 
     def __init__(self, watchdog: Watchdog, claim: Claim, lease: Lease, fence: int, since: float) -> None:
@@ -53,12 +51,16 @@ class Grant(Visited):
         self._since = since
         self._listen_at = since + LISTEN_AFTER  # infinite once it has begun
         self._watchdog = watchdog
+        self.appointment = 0.0
+        self.lingers = False
+        self.labels: Labels | None = None  # if it is counted
         watchdog.newcomers[self] = None
-        if (first_visit := min(self._listen_at, lease.due)) < watchdog.admits_at:
+        renew_at = since + lease.options.first_ttl / 3  # or later
+        if (first_visit := renew_at if renew_at < self._listen_at else self._listen_at) < watchdog.admits_at:
             watchdog.admit_by(first_visit)
-        if any(providers()) and telemetry:
-            self._labels = labels_of(claim.mode.access, lease.options.group)
-            telemetry.holding(self._labels, 1)
+        if meters() and telemetry:
+            self.labels = labels_of(claim.mode.access, lease.options.group)
+            telemetry.holding(self.labels, 1)
 
     # Renewal
 
@@ -124,8 +126,8 @@ class Grant(Visited):
         if reply.cancelled():
             return
         answer, now = reply.result(), clock.now()
-        if self._labels and telemetry and ttl and isinstance(answer, LockUnavailableError):
-            telemetry.renewal_failed(self._labels)
+        if self.labels and telemetry and ttl and isinstance(answer, LockUnavailableError):
+            telemetry.renewal_failed(self.labels)
         if not self.users:
             return
         if answer is GONE:
@@ -177,8 +179,8 @@ class Grant(Visited):
             self.claim.linger(self.lease.deadline, self.fence)
             self._watchdog.expect(self, self.lease.deadline)
         if loss.is_news:  # last, since the application's handlers may raise
-            if self._labels and telemetry:
-                telemetry.lost(self._labels)
+            if self.labels and telemetry:
+                telemetry.lost(self.labels)
             if self.lease.upkeep is not Upkeep.ABANDONED:
                 log.warning("lock %r was lost: %s", self.claim.name, self.lease.explain(loss))
 
@@ -199,13 +201,11 @@ class Grant(Visited):
 
     # Release
 
-    def leave(self, user: Callable[[Grant], Use]) -> Future[Confirmation] | None:
+    def leave(self, user: Callable[[Grant], Use], now: float) -> Future[Confirmation] | None:
         """The last user releases the name. Returns the reply, if it is worth waiting for."""
         if user not in self.users:
             return None
-        now = clock.now()
-        if lost := self.lease.loss(now):
-            self.lose(lost)
+        lost = now >= self.lease.safe_until and self._notice_loss(now)
         if len(self.users) > 1:
             self.users.remove(user)
             self.review()
@@ -217,11 +217,13 @@ class Grant(Visited):
     def stop(self) -> None:
         """Have no more users, and do no more for the name, which stays as it is in Redis."""
         self.users.clear()
-        self._fall_silent()
-        if self._labels and telemetry:
+        self._watchdog.newcomers.pop(self, None)
+        if self.appointment or self.lingers:  # else it has never listened
+            self._fall_silent()
+        if self.labels and telemetry:
             if self.lease.verdict is None:
                 self._count_out()
-            telemetry.released(self._labels, clock.now() - self._since)
+            telemetry.released(self.labels, clock.now() - self._since)
 
     def _consult(self) -> list[Use]:
         uses = [(user, user(self)) for user in self.users.copy()]  # one may leave as it is called
@@ -229,11 +231,9 @@ class Grant(Visited):
 
     def _fall_silent(self) -> None:
         self.lingers = False
-        self._watchdog.newcomers.pop(self, None)
-        if self.appointment:
-            self._watchdog.forget(self)
+        self._watchdog.forget(self)
         self.claim.unwatch()
 
     def _count_out(self) -> None:
-        if self._labels and telemetry:
-            telemetry.holding(self._labels, -1)
+        if self.labels and telemetry:
+            telemetry.holding(self.labels, -1)

@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable
 
 from .._base import clock
+from .._base.background import Call
 from .._base.errors import LockLostError, LockNotHeldError, LockUnavailableError, named
 from .._base.log import log
 from .._base.modes import READ, Mode
@@ -27,17 +28,12 @@ _SKIPPED_EXIT, _FAILED, _RETURNED, _FORGOT = Standing.SKIPPED_EXIT, Standing.FAI
 
 
 class HoldState:
-    """What `Hold` is the public face of. Defaults live on the class, since most holds never change them."""
+    """What `Hold` is the public face of. What a short hold never looks at has its default on the class."""
 
-    pending: tuple[asyncio.Future[None], ...] = ()  # hook: work that a release waits for; see `outlast`
-    on_end: tuple[Callable[[], None], ...] = ()  # hook
-    scope: BlockScope | None = None  # while it is inside a `with` or `async with`
-    handle: weakref.ref[object] | None = None  # outside one: what the application can release it by,
+    handle: weakref.ref[object] | None = None  # outside a block: what the application can release it by,
     lock: weakref.ref[object] | None = None  # and what only its owner can
     has_queued = False
-    ended = False
     first_lost: Grant | None = None
-    _loss: LockLostError | None = None  # once it has ended
     _told = False  # the application has seen the loss
     _lost_event: asyncio.Event | None = None
     _warned_of: object = None  # the runner whose end has been logged
@@ -48,6 +44,11 @@ class HoldState:
         self.mode = mode  # as asked for; see `mode_of`
         self.owner = owner
         self.grants: list[Grant] = []
+        self.scope: BlockScope | None = None  # while it is inside a `with` or `async with`
+        self.pending: tuple[asyncio.Future[None], ...] = ()  # hook: work that a release waits for; see `outlast`
+        self.on_end: tuple[Callable[[], None], ...] = ()  # hook
+        self.ended = False
+        self._loss: LockLostError | None = None  # once it has ended
 
     def admit(self, claim: Claim, options: Options, granted: Granted) -> bool:
         """Start keeping a grant. False if it took so long to arrive that its lease is over."""
@@ -217,14 +218,16 @@ class HoldState:
             hook()
         now, replies = clock.now(), {}
         for grant in self.grants:
-            if grant.lease.loss(now):
+            if now >= grant.lease.safe_until:
                 self._loss = self.lost_error()
                 break
         self.ended = True
-        self._unlist()
-        for grant in self.grants:
-            if (reply := grant.leave(self._review)) is not None:
-                replies[reply] = grant
+        try:
+            for grant in self.grants:
+                if (reply := grant.leave(self._review, now)) is not None:
+                    replies[reply] = grant
+        finally:
+            self._unlist()  # while Redis works
         return replies
 
     def reopen(self) -> None:
@@ -249,13 +252,13 @@ class HoldState:
             if self.pending:  # begun meanwhile
                 await self.finish_pending()
 
-    async def release(self) -> LockLostError | None:
-        """`end()`, and wait for Redis whatever cancels this task. Returns the loss, if it was lost."""
+    async def release(self, quietly: bool = False) -> None:
+        """`end()`, and wait for Redis whatever cancels this task. Raises its loss, if any, unless `quietly`."""
         if self.pending:
             try:
                 await self.finish_pending()
             finally:
-                await self.release()
+                await self.release(quietly=True)
         if replies := self.end():
             try:
                 await finish(list(replies))
@@ -268,7 +271,8 @@ class HoldState:
                         self._hear_of_loss(grant)
                     elif isinstance(answer, LockUnavailableError):
                         log.warning("release failed, so the lease will clean up: %s", answer)
-        return self._loss
+        if self._loss is not None and not quietly:
+            raise self._loss
 
     def _unlist(self) -> None:
         holds = self.runtime.holds
@@ -285,8 +289,8 @@ class HoldState:
         self.require_open()
         if self.scope is not None:
             raise RuntimeError(f"this hold of {self.name!r} is already in an `async with`")
-        if self.lost_error() and (loss := await self.release()):
-            raise loss
+        if self.lost_error():
+            await self.release()
         if owner.runner is not self.owner.runner:
             self._pass_to(owner)
             for grant in self.grants:
@@ -294,17 +298,17 @@ class HoldState:
         self.scope = scope
         scope.begin(owner.runner)
 
-    async def exit_block(self, error: BaseException | None) -> None:
+    def exit_block(self, error: BaseException | None) -> Call[None]:
         """Release as the block ends with `error`, and raise what should come out of it instead."""
         scope, self.scope = self.scope, None
         interrupted = scope is not None and scope.close()
+        return self.release() if error is None else self._release_after(error, interrupted)
+
+    async def _release_after(self, error: BaseException, interrupted: bool) -> None:
         if isinstance(error, Exception) and not self.pending and all(len(grant.users) > 1 for grant in self.grants):
             self.end()  # were we to wait, the outer block's interruption could take the exception's place
-        loss = await self.release()
-        if error is None and loss is not None:
-            raise loss
-        if error is not None:
-            await raise_if_only_loss(error, loss, {grant.claim.owner_id for grant in self.grants}, interrupted)
+        await self.release(quietly=True)
+        await raise_if_only_loss(error, self._loss, {grant.claim.owner_id for grant in self.grants}, interrupted)
 
     def _pass_to(self, owner: Owner) -> None:
         was_lost = self in self.runtime.lost_holds

@@ -2,6 +2,7 @@
 
 from enum import Enum, auto
 from functools import lru_cache
+from math import inf
 
 from .._base.options import Options
 
@@ -58,11 +59,22 @@ class Lease:
     at any moment in between.
     """
 
-    __slots__ = ("_cap", "_failing_since", "_renew_at", "deadline", "options", "trouble", "upkeep", "verdict")
+    __slots__ = (
+        "_cap",
+        "_failing_since",
+        "_renew_at",
+        "deadline",
+        "options",
+        "safe_until",
+        "trouble",
+        "upkeep",
+        "verdict",
+    )
 
     def __init__(self, options: Options, sent: float) -> None:
         self.options = options
         self.deadline = sent + trusted(options.first_ttl)
+        self.safe_until = self.deadline  # the same, until there is a verdict: before it, nothing is lost
         self.upkeep = _UPKEEP[options.renew]
         self.verdict: Loss | None = None
         self.trouble: BaseException | None = None  # why the latest renewal failed
@@ -133,7 +145,7 @@ class Lease:
         # The margin of a TTL shrinks with it, as TTLs do near max_hold. That of max_hold itself must not.
         deadline = min(sent + trusted(ttl), self._cap - _margin(self.options.max_hold))
         if deadline > self.deadline or ttl >= self.options.lease:  # a short extension postpones no renewal
-            self.deadline = max(self.deadline, deadline)
+            self.safe_until = self.deadline = max(self.deadline, deadline)
             self._renew_at = sent + min(self.options.lease, ttl) / 3
 
     def failed(self, trouble: BaseException, now: float) -> None:
@@ -154,4 +166,4 @@ class Lease:
         self.upkeep = _UPKEEP[self.options.renew]
 
     def end(self, loss: Loss) -> None:
-        self.verdict = self.verdict or loss
+        self.verdict, self.safe_until = self.verdict or loss, -inf

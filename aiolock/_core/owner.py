@@ -30,12 +30,9 @@ class Owner(ABC):
     @abstractmethod
     def name(self) -> str: ...
 
-    def acting(self, loop: asyncio.AbstractEventLoop) -> object:
-        """The runner that is asking now, on the running `loop`. Only it may re-enter."""
+    def acting(self) -> object:
+        """The runner that is asking now. Nothing is re-entered unless that is the owner's own."""
         return self.runner
-
-    def note(self) -> None:  # noqa: B027
-        """It is taking a lock, which those that it spawns may come to wait for."""
 
     def frames(self) -> list[FrameType]:
         """Where it is now, outermost first."""
@@ -110,23 +107,25 @@ class AnyTask(Owner):
 class TaskOwner(AnyTask):
     """A task of the loop that keeps its holds."""
 
-    __slots__ = ("_by_proxy",)
+    __slots__ = ("_by_proxy", "name")
+    name: str
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task | None) -> None:
+        if task is None:
+            raise RuntimeError(NEEDS_A_TASK)
         self.runner = task
+        self.name = task.get_name()
         self._by_proxy = False
-
-    def note(self) -> None:
         lineage = _lineage.get()
-        if not (lineage and lineage[0]() is self.runner):
-            _lineage.set((weakref.ref(self.runner), *lineage[:1]))
+        if not (lineage and lineage[0]() is task):  # those that it spawns may come to wait for what it takes
+            _lineage.set((weakref.ref(task), *lineage[:1]))
 
     def act_by_proxy(self) -> None:
         """Its call will run in another task, which it does nothing but wait for."""
         self._by_proxy = True
 
-    def acting(self, loop: asyncio.AbstractEventLoop) -> object:
-        return self.runner if self._by_proxy else asyncio.current_task(loop)
+    def acting(self) -> object:
+        return self.runner if self._by_proxy else asyncio.current_task()
 
     def kin(self) -> list[object]:
         return [asyncio.current_task(), *(task() for task in _lineage.get())]
@@ -163,8 +162,5 @@ def caller() -> TaskOwner | None:
     return None if task is None else TaskOwner(task)
 
 
-def current_owner(loop: asyncio.AbstractEventLoop | None = None) -> TaskOwner:
-    """Naming the running loop saves a system call."""
-    if (task := asyncio.current_task(loop)) is None:
-        raise RuntimeError(NEEDS_A_TASK)
-    return TaskOwner(task)
+def current_owner() -> TaskOwner:
+    return TaskOwner(asyncio.current_task())

@@ -38,12 +38,11 @@ class BlockScope:
 class TaskScope(BlockScope):
     """Cancels one body at most once, and takes that cancellation back."""
 
-    _cancelled = _closed = False
-
     def begin(self, runner: object) -> None:
         assert isinstance(runner, asyncio.Task)
         self._task = runner
         self._cancelling = runner.cancelling()
+        self._cancelled = self._closed = False
 
     def interrupt(self, why: str) -> None:
         if not (self._cancelled or self._closed):

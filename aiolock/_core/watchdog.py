@@ -17,7 +17,7 @@ GRAIN = 1 / 16
 class Visited:
     """Whatever the watchdog visits."""
 
-    appointment = 0.0  # the time of its next visit
+    appointment: float  # the time of its next visit, or its last; 0 before it has had one
 
     def plan(self) -> None:
         """Make an appointment."""
@@ -37,6 +37,7 @@ class Watchdog(Visited):
     def __init__(self, background: Background) -> None:
         self.newcomers: dict[Visited, None] = {}
         self.admits_at = inf
+        self.appointment = 0.0
         self._background = background
         self._due: dict[float, dict[Visited, None]] = {}
         self._times: list[float] = []  # a heap; those that nobody is due at any more stay until they are in the way
@@ -56,7 +57,6 @@ class Watchdog(Visited):
 
     def expect(self, grant: Visited, when: float, early: float = 0) -> None:
         """Call `grant.visit()` at `when`, or up to `early` before, in place of any earlier appointment."""
-        self.newcomers.pop(grant, None)
         self.forget(grant)
         if early >= GRAIN and when not in self._due and len(self._due) > CROWD:
             when -= when % GRAIN
@@ -68,6 +68,7 @@ class Watchdog(Visited):
             self._add_time(when)
 
     def forget(self, grant: Visited) -> None:
+        self.newcomers.pop(grant, None)
         if group := self._due.get(grant.appointment):
             group.pop(grant, None)
             if not group:

@@ -23,6 +23,7 @@ _UNASKED = getattr(hiredis, "PushNotification", ())  # RESP3's notices, which an
 # hiredis makes room for an array as soon as it reads the header, and waits for a string of any length. No real reply
 # has a hundred million elements, or a string of a gigabyte. The last choice is a header that may be cut short.
 _SUSPECT = re.compile(rb"[*%~>|$=!](?!\d\r)(?:(?<![$=!])\d{9}|\d{10}|(\d*\Z))")
+_SHAPES, _LONG_HEADER = bytes.maketrans(b"%~>|$=!123456789", b"*******000000000"), b"*000000000"
 
 
 class ClosedByUs(ConnectionAbortedError):
@@ -108,9 +109,11 @@ class SocketLink(asyncio.BufferedProtocol):
     def buffer_updated(self, nbytes: int) -> None:
         end = self._kept + nbytes
         fed = searched = self._kept = 0
+        shape = self._buffer[:end].translate(_SHAPES)
+        plain = shape[-1:] == b"\n" and _LONG_HEADER not in shape  # many times quicker than the pattern
         try:
             while True:
-                suspect = _SUSPECT.search(self._buffer, searched, end)
+                suspect = None if plain else _SUSPECT.search(self._buffer, searched, end)
                 stop = end if suspect is None else suspect.start()
                 self._parser.feed(self._buffer, fed, stop - fed)  # type: ignore[arg-type]  # it takes any buffer
                 while (reply := self._parser.gets()) is not _INCOMPLETE:

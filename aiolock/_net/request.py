@@ -43,14 +43,24 @@ class Effect(Enum):
     REJECTED = auto()  # its only copy was answered with an error
 
 
-_ONCE, _REPEATED = Effect.ONCE, Effect.REPEATED  # Python 3.11 is slow to find an enum's members
+_NONE, _ONCE, _REPEATED = Effect.NONE, Effect.ONCE, Effect.REPEATED  # Python 3.11 is slow to find an enum's members
+
+
+class _Headers(dict[int, bytes]):
+    """What comes between two words of a command, by the second's length. hiredis takes longer to format each."""
+
+    def __missing__(self, length: int) -> bytes:
+        return self.setdefault(length, b"\r\n$%d\r\n" % length)
+
+
+_HEADERS = _Headers()
 
 
 @lru_cache(maxsize=1024)
 def _packed_start(sha: bytes, keys: Words, arguments: int) -> bytes:
     """A command up to its arguments. That is most of it, and the same each time that a name is used."""
     words = b"EVALSHA", sha, b"%d" % len(keys), *keys
-    return b"*%d\r\n" % (len(words) + arguments) + pack_command(words).partition(b"\n")[2]
+    return b"*%d" % (len(words) + arguments) + b"".join([_HEADERS[len(word)] + word for word in words])
 
 
 class Request(Routed, Generic[T]):
@@ -60,12 +70,8 @@ class Request(Routed, Generic[T]):
     cancelled, the script is not sent again, so whatever is asked for next is ordered behind it.
     """
 
-    # Defaults live on the class, since most requests never change them.
-    replies = 1  # 2 while it follows an ASK
-    lease = inf  # that it starts or renews
+    # What most requests never look at has its default on the class.
     persist_until = 0.0  # until then it waits for a server that can't be reached
-    effect = Effect.NONE
-    connection: Connection | None = None  # the last that it was written to
     _trouble: Exception | None = None
     _failures = 0
     _detours = 0
@@ -86,7 +92,13 @@ class Request(Routed, Generic[T]):
         self.key = keys[0]
         self.reply_by = reply_by
         self.submitted = clock.now()
-        self.future = router.loop.create_future() if future is None else future
+        self.future = asyncio.Future(loop=router.loop) if future is None else future
+        self.replicas = 0
+        self.lease = inf  # that it starts or renews
+        self.replies = 1  # 2 while it follows an ASK
+        self.sent = 0.0
+        self.effect = _NONE
+        self.connection: Connection | None = None  # the last that it was written to
         self._script = script
         self._keys = keys
         self._arguments = arguments
@@ -117,7 +129,12 @@ class Request(Routed, Generic[T]):
         # The first use on a connection carries the source, so that NOSCRIPT can't undo the order of requests.
         sha, keys, arguments = self._script.sha, self._keys, self._arguments
         if sha in connection.known_scripts:
-            command = _packed_start(sha, keys, len(arguments)) + pack_command(arguments).partition(b"\n")[2]
+            parts = [_packed_start(sha, keys, len(arguments))]
+            for word in arguments:
+                parts.append(_HEADERS[len(word)])
+                parts.append(word)
+            parts.append(b"\r\n")
+            command = b"".join(parts)
         else:
             connection.known_scripts.add(sha)
             command = pack_command((b"EVAL", self._script.source, b"%d" % len(keys), *keys, *arguments))

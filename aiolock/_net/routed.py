@@ -8,15 +8,15 @@ LONGEST_PAUSE = 0.25  # between tries that somebody waits for
 
 
 class Routed(ABC):
-    """Defaults live on the class, since most requests never change them."""
+    """Something to send to the server of `key`."""
 
     key: bytes
     submitted: float
     reply_by: float
-    sent = 0.0  # the time just before its latest copy was written
+    sent: float  # the time just before its latest copy was written, or 0
     acquires = False  # it may take a name that looks free, so a server that has just started must wait
     replicated = False  # some of its replies count only once replicas have what it wrote
-    replicas: int | None = 0  # how many; None: the healthy ones
+    replicas: int | None  # how many; None: the healthy ones
     insist_until = 0.0  # until then it goes on trying after its caller has left
     urgency = Urgency.BEHIND
     patience = PATIENCE

@@ -2,7 +2,7 @@
 
 from asyncio import Future
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import ceil
 from typing import TypeVar
 
@@ -39,7 +39,6 @@ def _milliseconds(seconds: float, least_ms: int) -> bytes:
 class ServerClaim:
     """Gives the scripts their arguments, for one owner of one name. `who` is the holder's JSON."""
 
-    _attempt: Attempt | None = None  # the latest
     _tried = False  # an earlier attempt may have left something in Redis
     _listener: HolderListener | None = None
     _routine = b"", 0, 0.0, 0.0  # a routine renewal, packed; its count, TTL and patience
@@ -55,15 +54,16 @@ class ServerClaim:
         self.shared = mode is not MUTEX
         self.keys = keys_of(name.encode(session.encoding), self.shared)
         self.subject = owner_id.encode(), word_of(mode)  # the first arguments of most scripts
-        self.min_hold_ms = ceil(options.min_hold * 1000)
+        self.min_hold_ms = ceil(options.min_hold * 1000) if options.min_hold else 0
         self._scripts = session.scripts[self.shared]
+        self._attempt: Attempt | None = None  # the latest
 
     def script(self, name: str, package: str | None) -> Script:
         return self.session.script(name, package, self.shared)
 
-    def submit(self, request: Request[T], address: Address | None = None) -> Future[T | LockUnavailableError]:
+    def submit(self, request: Request[T]) -> Future[T | LockUnavailableError]:
         request.replicas, request.lease = self.options.replicas, self.options.lease
-        self.session.router.submit(request, address)
+        self.session.router.submit(request)
         return request.future
 
     # Taking it
@@ -115,10 +115,10 @@ class ServerClaim:
             return None
         # The way that the attempt went, so that it can't be overtaken where nodes redirect.
         address = None if attempt.connection is None or attempt.connection.closed else attempt.connection.address
-        request = self.make_release(self._scripts.release, (), reply_by)
+        request = self.send_release(self._scripts.release, (), reply_by, address)
         if not self._tried and attempt.effect is Effect.REJECTED:  # Redis has nothing of ours, and would refuse again
             request.insist_until = 0
-        return self.submit(request, address)
+        return request.future
 
     def _turn_channel(self) -> bytes:
         return self.keys.queue + b":" + self.session.id.encode()
@@ -175,29 +175,36 @@ class ServerClaim:
 
     def release(self, reply_by: float) -> Future[Confirmation]:
         if self.min_hold_ms:
-            return self.submit(self.make_release(self._scripts.release, (b"%d" % self.min_hold_ms,), reply_by))
-        request = self.make_release(self._scripts.release, (), reply_by)
+            return self.send_release(self._scripts.release, (b"%d" % self.min_hold_ms,), reply_by).future
         successor = self._attempt and self._attempt.successor
         if not successor or (waiters := self.session.runtime.waiters.get(self.key)) is None or self.mode is READ:
-            return self.submit(request)
-        request.urgency = Urgency.WITH_OTHERS  # the successor's attempt
-        self.submit(request)
-        waiters.wake(successor)  # that saves waiting for the message
+            return self.send_release(self._scripts.release, (), reply_by).future
+        request = self.send_release(self._scripts.release, (), reply_by, urgency=Urgency.WITH_OTHERS)
+        waiters.wake(successor)  # its attempt goes in the same write, which saves waiting for the message
         return request.future
 
-    def make_release(self, script: Script, arguments: Words, reply_by: float) -> Release:
+    def send_release(
+        self,
+        script: Script,
+        arguments: Words,
+        reply_by: float,
+        address: Address | None = None,
+        urgency: Urgency = Urgency.AHEAD,
+    ) -> Release:
         """A request that no cancellation stops, and that goes on for a while after its caller has left."""
         if self.session.router.closed and not self.session.runtime.ended:  # a lost hold keeps no session open
             self.session = session_for(self.session.runtime, self.session.client)
-        router = self.session.router
+        router, options = self.session.router, self.options
         future: Future[Confirmation] = Uninterruptible(loop=router.loop)
         request = Release(router, self.name, script, self.keys.all, self.subject + arguments, reply_by, future)
-        request.insist_until = max(reply_by, request.submitted + min(self.options.lease, LONGEST_INSISTENCE))
+        request.replicas, request.urgency = options.replicas, urgency
+        expiry = request.submitted + (options.lease if options.lease < LONGEST_INSISTENCE else LONGEST_INSISTENCE)
+        request.insist_until = expiry if expiry > reply_by else reply_by
         if router.topology.follows_late:
-
-            def repeat() -> None:
-                request.effect = Effect.REPEATED  # if it is still under way, this copy may leave it nothing to find
-                self.submit(self.make_release(script, arguments, clock.now() + REPLY_TIME))
-
-            router.topology.repeat_after_switch(repeat)
+            router.topology.repeat_after_switch(partial(self._release_again, request, script, arguments))
+        router.submit(request, address)
         return request
+
+    def _release_again(self, earlier: Release, script: Script, arguments: Words) -> None:
+        earlier.effect = Effect.REPEATED  # if it is still under way, this copy may leave it nothing to find
+        self.send_release(script, arguments, clock.now() + REPLY_TIME)

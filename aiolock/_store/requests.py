@@ -15,6 +15,7 @@ from .session import Session
 # How often a last try is repeated, by how sure a "busy" is. Clearing a queue of the dead can take many.
 _REPEATS = {b"sure": 0, b"asked": 1, b"undecided": 100}
 _HELD = {b"held": True, b"gone": False}
+_RELEASED = Confirmed(-inf)  # no lease counts from it
 
 
 class Attempt(Request[Answer]):
@@ -32,17 +33,17 @@ class Attempt(Request[Answer]):
 
     def read(self, reply: Reply) -> Answer:
         answer: Granted | Busy
-        match reply:
-            case [b"granted", int(fence), skipped, *successor]:
-                self.round_trip = clock.now() - self.sent
-                self.successor = successor[0].decode() if successor else None
-                answer = Granted(fence, self.sent, skipped == 1)
-            case [b"busy", *facts]:
-                answer = self._busy(*facts)
-            case [b"conflict", word]:
-                return Content.read(word).conflict(self.name)
-            case _:
-                raise ValueError(f"it is {reply!r:.100}")
+        tag = reply[0]
+        if tag == b"granted" and type(reply[1]) is int:
+            self.round_trip = clock.now() - self.sent
+            self.successor = reply[3].decode() if len(reply) > 3 else None
+            answer = Granted(reply[1], self.sent, reply[2] == 1)
+        elif tag == b"busy":
+            answer = self._busy(*reply[1:])
+        elif tag == b"conflict":
+            return Content.read(reply[1]).conflict(self.name)
+        else:
+            raise ValueError(f"it is {reply!r:.100}")
         if answer.skipped:  # our turn came and we didn't hear of it
             self.session.subscriber.ping()
         return answer
@@ -86,4 +87,4 @@ class Release(Update):
 
     def read(self, reply: Reply) -> Confirmed | Gone:
         # A second copy finds nothing if the first one worked.
-        return Confirmed(self.sent) if _HELD[reply] or self.effect is Effect.REPEATED else GONE
+        return _RELEASED if _HELD[reply] or self.effect is Effect.REPEATED else GONE

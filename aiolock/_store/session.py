@@ -7,7 +7,7 @@ from asyncio import Future
 from functools import lru_cache, partial
 from itertools import count
 from typing import NamedTuple, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import ref
 
 from .._base import clock
 from .._base.errors import LockUnavailableError
@@ -53,7 +53,7 @@ class Session(Endpoint):
         self.listeners = HolderListeners(self.router, self.subscriber, self.db, self.script("linger"))
         uuid = clock.new_id()
         self.id = f"{uuid[:14]}8{uuid[15:]}"  # its version digit tells the scripts that we keep an index up to date
-        self.new_owner_id = map(f"{self.id}:{{}}".format, count(1)).__next__
+        self.new_owner_id = map(f"{self.id}:%d".__mod__, count(1)).__next__
         self.publishes = True  # as far as we know, Redis lets our scripts wake waiters
         self.describe = lru_cache(maxsize=256)(partial(_describe, socket.gethostname(), os.getpid()))
 
@@ -98,7 +98,7 @@ class Sessions(Connections):
 
     def __init__(self, runtime: Runtime) -> None:
         self.open: list[Session] = []
-        self.bindings: WeakKeyDictionary[object, _Binding] = WeakKeyDictionary()
+        self.bindings: dict[ref[object], _Binding] = {}  # by pool
         self._runtime = runtime
 
     def bind(self, client: Client, pool: object, settings: Settings) -> Session:
@@ -106,7 +106,7 @@ class Sessions(Connections):
         if session is None:
             self.open.append(session := Session(self._runtime, client))
             self._runtime.sweep_later()
-        self.bindings[pool] = _Binding(session, essentials(settings), len(settings))
+        self.bindings[ref(pool, self._unbind)] = _Binding(session, essentials(settings), len(settings))
         return session
 
     def sweep(self) -> bool:
@@ -132,14 +132,17 @@ class Sessions(Connections):
             session.close()
         for pool, binding in list(self.bindings.items()) if sessions else ():
             if binding.session in sessions:
-                del self.bindings[pool]
+                self._unbind(pool)
+
+    def _unbind(self, pool: ref[object]) -> None:
+        self.bindings.pop(pool, None)
 
 
 def session_for(runtime: Runtime, client: Client) -> Session:
     sessions, pool = runtime.connections, getattr(client, "connection_pool", client)
     if not isinstance(sessions, Sessions):
         sessions = runtime.connections = Sessions(runtime)
-    settings, bound = pool.connection_kwargs, sessions.bindings.get(pool)  # type: ignore[union-attr]
+    settings, bound = pool.connection_kwargs, sessions.bindings.get(ref(pool))  # type: ignore[union-attr]
     if bound is not None and bound.size == len(settings) and bound.settings.items() <= settings.items():
         return bound.session
     return sessions.bind(client, pool, settings)

@@ -95,7 +95,7 @@ class Hold(hold.HoldFacts):
 
     async def _drop(self) -> None:
         self._state.scope = None
-        await self._state.release()
+        await self._state.release(quietly=True)
 
     async def _wait_lost(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):

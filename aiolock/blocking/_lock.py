@@ -1,7 +1,7 @@
 """The methods that every blocking lock has."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import wraps
 from types import FrameType, TracebackType
 from typing import Never, ParamSpec, TypeVar
@@ -120,8 +120,8 @@ class BaseLock(LockFacts):
         made = _Made(block)
         return run(self._driver.acquire, calling_owner(), wait, if_busy, made.hold, block, undo=made.undo)
 
-    async def _exit(self, owner: Owner, frame: FrameType, error: BaseException | None) -> None:
-        await self._driver.leaving(frame, owner.runner).exit_block(error)
+    def _exit(self, owner: Owner, frame: FrameType, error: BaseException | None) -> Awaitable[None]:
+        return self._driver.leaving(frame, owner.runner).exit_block(error)
 
 
 class _Made:

@@ -5,7 +5,8 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any, Protocol
+from types import ModuleType
+from typing import Protocol
 
 LOOK_FOR_FORK_EVERY = 1.0
 
@@ -21,7 +22,7 @@ class Gate(Protocol):
 class _GreenletGate:
     """Blocks only the greenlet that waits. Of gevent's objects, only an async watcher is meant for other threads."""
 
-    def __init__(self, gevent: Any) -> None:
+    def __init__(self, gevent: ModuleType) -> None:
         self._opened = gevent.event.Event()
         self._watcher = gevent.get_hub().loop.async_()
         self._watcher.start(self._open)

@@ -58,7 +58,7 @@ async def test_it_stands_again_after_a_loss_however_the_function_ended(
 @pytest.mark.full
 async def test_it_outlasts_an_outage_and_warns_once(twin, locks, server, warnings_logged, monkeypatch):
     monkeypatch.setattr("aiolock._jobs.campaign.WARN_AFTER", 0.01)
-    monkeypatch.setattr("aiolock._core.acquisition.LONG_REPLY_TIME", 0.1)
+    monkeypatch.setattr("aiolock._core.wait.LONG_REPLY_TIME", 0.1)
     server.kill()
     leading = asyncio.create_task(twin.call(locks.lead, "boss", twin.function(lambda hold: "led")))
     try:

@@ -21,7 +21,7 @@ MUTEX = {"aiolock.mode": "mutex"}
 @pytest.fixture
 def telemetry(monkeypatch):
     monkeypatch.setattr("aiolock._core.grant.telemetry", recorder := Mock())
-    monkeypatch.setattr("aiolock._core.grant.providers", lambda: [recorder])
+    monkeypatch.setattr("aiolock._core.grant.meters", lambda: True)
     recorder.holding = lambda labels, change: None  # tests/features/test_telemetry.py checks that it adds up
     return recorder
 

@@ -43,11 +43,12 @@ def answer_batch(claim, sent):
 @simulated
 async def test_the_gauge_rises_with_the_grant_and_falls_once(monkeypatch, end):
     monkeypatch.setattr("aiolock._core.grant.telemetry", telemetry := Mock())
-    monkeypatch.setattr("aiolock._core.grant.providers", lambda: [telemetry])
+    monkeypatch.setattr("aiolock._core.grant.meters", lambda: True)
     grant, claim, _ = granted(group="jobs")
+    grant.plan()
     if end == "lost":
         grant.lose(Loss.GONE)
-    grant.leave(grant.users[0])
+    grant.leave(grant.users[0], clock.now())
     labels = {"aiolock.mode": "mutex", "aiolock.group": "jobs"}
     assert telemetry.holding.mock_calls == [call(labels, 1), call(labels, -1)]
     assert claim.mock_calls[-2:] == [call.unwatch(), call.release(ANY)]
@@ -57,11 +58,11 @@ async def test_the_gauge_rises_with_the_grant_and_falls_once(monkeypatch, end):
 @simulated
 async def test_nothing_is_counted_without_a_provider(monkeypatch, end):
     monkeypatch.setattr("aiolock._core.grant.telemetry", telemetry := Mock())
-    monkeypatch.setattr("aiolock._core.grant.providers", lambda: (None, None))
+    monkeypatch.setattr("aiolock._core.grant.meters", lambda: None)
     grant, _, _ = granted()
     if end == "lost":
         grant.lose(Loss.GONE)
-    grant.leave(grant.users[0])
+    grant.leave(grant.users[0], clock.now())
     assert telemetry.mock_calls == []
 
 
@@ -127,7 +128,7 @@ async def test_one_visit_serves_a_renewal_that_is_due_as_it_comes_of_age():
 
 @simulated
 async def test_a_message_makes_it_ask_without_extending_for_as_long_as_it_holds():
-    for end in (lambda grant: grant.lose(Loss.GONE), lambda grant: grant.leave(grant.users[0])):
+    for end in (lambda grant: grant.lose(Loss.GONE), lambda grant: grant.leave(grant.users[0], clock.now())):
         grant, claim, _ = granted(renew=False)
         grant.visit(clock.now() + 1)
         [ask] = claim.watch.call_args.args
@@ -145,7 +146,7 @@ async def test_a_batched_renewal_that_fails_is_repeated_alone_while_it_holds(end
     if end == "lost":
         grant.lose(Loss.GONE)
     elif end == "released":
-        grant.leave(grant.users[0])
+        grant.leave(grant.users[0], clock.now())
     answer_batch(claim, None)
     assert claim.renew.mock_calls == ([] if end else [call(30, 1, grant.lease.deadline)])
 
@@ -293,7 +294,7 @@ async def test_others_are_let_in_once_the_last_user_at_work_is_done(how):
     grant.ask()
     assert claim.mock_calls == []
     if how == "leaves":
-        assert grant.leave(second) is None
+        assert grant.leave(second, clock.now()) is None
     else:
         second.return_value = USEFUL
         grant.ask()
@@ -305,6 +306,6 @@ async def test_others_are_let_in_once_the_last_user_at_work_is_done(how):
 async def test_a_user_that_leaves_on_hearing_of_the_loss_releases_only_once():
     grant, claim, _ = granted(lease=30)
     [user] = grant.users
-    user.side_effect = lambda _: grant.leave(user) or AT_WORK
+    user.side_effect = lambda _: grant.leave(user, clock.now()) or AT_WORK
     grant.lose(Loss.GONE)
     assert claim.mock_calls == [call.unwatch(), released_now()]

@@ -9,9 +9,9 @@ import pytest
 from aiolock import LockUnavailableError
 from aiolock._base import clock
 from aiolock._base.options import Options
-from aiolock._core.acquisition import LEAST_REPLY_TIME
 from aiolock._core.claim import GONE, Busy, Confirmed, Granted
 from aiolock._core.cleanup import REPLY_TIME
+from aiolock._core.wait import LEAST_REPLY_TIME
 from aiolock._features.redlock.claim import REPEATS, STARVING, VOTES, RedlockClaim
 
 from ..verification.simulator import simulated

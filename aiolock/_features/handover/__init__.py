@@ -94,7 +94,8 @@ def undo_detach(hold: HoldState) -> None:
     """For a caller that never got the token."""
     [stopped] = hold.grants
     hold.reopen()
-    hold.join(Grant(hold.runtime.watchdog, stopped.claim, stopped.lease, stopped.fence, clock.now()))
+    hold.join(grant := Grant(hold.runtime.watchdog, stopped.claim, stopped.lease, stopped.fence, clock.now()))
+    grant.plan()  # its lease is not new
 
 
 def _require_sole(hold: HoldState) -> None:
@@ -132,4 +133,4 @@ class AdoptingClaim(ServerClaim):
         if self._adoption.effect in (Effect.NONE, Effect.REJECTED):
             return None
         terms = self._token.owner_id.encode(), b"%d" % self._token.expiry_ms, b"%d" % self._token.fence
-        return self.submit(self.make_release(self.script("put_back", __package__), terms, reply_by))
+        return self.send_release(self.script("put_back", __package__), terms, reply_by).future

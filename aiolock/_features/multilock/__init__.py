@@ -12,9 +12,10 @@ from ..._base import clock
 from ..._base.errors import LockLostError, LockUnavailableError, unavailable
 from ..._base.modes import MUTEX
 from ..._base.options import Options
-from ..._core.acquisition import LEAST_REPLY_TIME, Acquisition, reply_due, rides_out, undo
+from ..._core.acquisition import take, undo
 from ..._core.claim import Busy, Granted
 from ..._core.hold import HoldState
+from ..._core.wait import LEAST_REPLY_TIME, reply_due, rides_out
 from ..._store.claim import ServerClaim
 from ..._store.session import Session
 
@@ -52,13 +53,13 @@ async def _take_in_order(
     hold: HoldState, names: Sequence[str], claim_of: Callable[[str], ServerClaim], options: Options, until: float
 ) -> Busy | None:
     """Wait for one name, then try those after it all at once, and so on from the first that is busy."""
-    runner, done, stride = hold.owner.acting(hold.runtime.loop), 0, len(names)
+    runner, done, stride = hold.owner.runner, 0, len(names)
 
     def is_new(name: str) -> bool:
         return (hold.reentry_key, runner, name) not in hold.runtime.holds
 
     while done < len(names):
-        if busy := await Acquisition(hold, claim_of(names[done]), options, until).run():
+        if busy := await take(hold, claim_of(names[done]), options, until):
             return busy
         done += 1
         while len(part := list(takewhile(is_new, names[done : done + stride]))) > 1:
@@ -85,7 +86,7 @@ async def _take_free(hold: HoldState, claims: list[ServerClaim], options: Option
             taken += 1
         due, script = max(reply_by, clock.now() + LEAST_REPLY_TIME), claims[0].script("give_back", __package__)
         returns = [
-            claim.submit(claim.make_release(script, (b"%d" % answer.fence,), due))
+            claim.send_release(script, (b"%d" % answer.fence,), due).future
             for claim, answer in zip(claims[taken:], answers[taken:], strict=True)
             if isinstance(answer, Granted)
         ]

@@ -9,9 +9,9 @@ from ..._base import clock
 from ..._base.errors import LockError, LockUnavailableError, named
 from ..._base.modes import MUTEX
 from ..._base.options import Options
-from ..._core.acquisition import LEAST_REPLY_TIME
 from ..._core.claim import GONE, Answer, Busy, Confirmation, Confirmed, Granted, Key, Renewer
 from ..._core.cleanup import LONG_REPLY_TIME, REPLY_TIME, Uninterruptible
+from ..._core.wait import LEAST_REPLY_TIME
 from ..._core.waiters import LocalWaiters
 from ..._store.keys import redisson_channel
 from ..._store.session import Session

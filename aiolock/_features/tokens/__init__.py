@@ -8,7 +8,7 @@ from ..._base import clock
 from ..._base.modes import MUTEX
 from ..._base.options import Options
 from ..._base.telemetry import labels_of, telemetry
-from ..._core.acquisition import Acquisition
+from ..._core.acquisition import take
 from ..._core.claim import GONE, Claim, Confirmation, Granted
 from ..._core.cleanup import REPLY_TIME, finish
 from ..._core.hold import HoldState
@@ -59,7 +59,7 @@ class TokenMutex:
         hold = _TokenHold(runtime, (pool_of(self._client), TokenMutex), MUTEX, owner)
         hold.lock = weakref.ref(self)
         claim = by_token.TokenClaim(self._session(), self._name, options, hold, token)
-        if await Acquisition(hold, claim, options, started + options.wait).run() is not None:
+        if await take(hold, claim, options, started + options.wait) is not None:
             if telemetry:
                 telemetry.timed_out(_LABELS, refused=False)
             return None

@@ -9,9 +9,9 @@ from math import inf
 from ..._base import clock
 from ..._base.errors import LockConflictError, LockError, unavailable
 from ..._base.info import Holder, LockInfo
-from ..._core.acquisition import reply_due
 from ..._core.cleanup import LONG_REPLY_TIME
 from ..._core.runtime import Runtime
+from ..._core.wait import reply_due
 from ..._core.waiters import Waiter
 from ..._net.link import Reply
 from ..._net.pacing import within

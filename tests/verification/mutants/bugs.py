@@ -32,8 +32,8 @@ BUGS = [
         "grant-counts-from-reply",
         "oracle",
         "_store/requests.py",
-        "Granted(fence, self.sent,",
-        "Granted(fence, clock.now(),",
+        "Granted(reply[1], self.sent,",
+        "Granted(reply[1], clock.now(),",
     ),
     Bug(
         "renewal-counts-from-reply",
