@@ -15,6 +15,7 @@ from aiolock import (
 from ..support.redisson import RedissonLock
 from ..support.topologies import ClusterGroup
 from ..support.waiting import cancel, until_waiting, use
+from ..verification.simulator import simulated
 
 LONG = 600
 
@@ -40,6 +41,26 @@ async def test_every_kind_of_lock_is_found_with_its_holders_and_waiters(server, 
     assert counts == {"java": (1, 0), "mutex": (1, 1), "semaphore": (2, 0), "shared": (1, 0)}
     assert found["mutex"].holders[0].fence == hold.fence
     assert await names(rival) == ["java"]
+
+
+@simulated
+async def test_a_name_whose_holder_has_vanished_is_listed_while_it_is_waited_for(server, client, rival):
+    every = ["a", "a{tag}", "ab", "b}", "{c"]
+    holds = [await AsyncRedisLock(client, name).acquire() for name in every]
+    await asyncio.sleep(1)
+    server.admin.flushall()
+    for name in every:
+        assert await AsyncRedisLock(rival, name).try_acquire() is None
+    server.admin.zadd("data{other}:aiolock:vanished", {"member": 2**52})
+    found = {info.name: [each.owner for each in info.holders] async for info in scan(rival)}
+    assert found == {hold.name: [hold.owner] for hold in holds}
+    assert await names(rival, "a") == ["a"]
+    assert await names(rival, "a?*") == ["ab", "a{tag}"]
+    assert await names(rival, "*}") == ["a{tag}", "b}"]
+    assert await names(rival, "*vanished") == []
+    assert all(hold.lost for hold in holds)
+    await asyncio.sleep(0.01)
+    assert await names(rival) == []
 
 
 @pytest.mark.parametrize("decode_responses", [False, True])
