@@ -10,12 +10,13 @@ from aiolock import (
     AsyncRedisLock,
     AsyncRedisMultiLock,
     AsyncRedisSemaphore,
+    AsyncRedlock,
     LockUnavailableError,
 )
 
 from ..support.servers import HOST
 from ..support.waiting import use
-from ..verification.simulator import simulated
+from ..verification.simulator import Server, simulated
 
 
 @simulated
@@ -62,6 +63,43 @@ async def test_an_end_that_nothing_announces_is_seen_within_a_second(world, serv
         await use(AsyncRedisLock(client, "b", min_hold=3))
     assert await AsyncRedisMultiLock(client, ["a", "b"]).wait_released()
     assert 3 <= world.now < 4
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "has_left"),
+    [
+        ("aaa", "bbb", True),
+        ("aa-", "-bb", True),
+        ("xaa", "xbb", True),  # a minority's string is no holder
+        ("aaa", "abb", True),
+        ("aa?", "bb?", True),
+        ("abc", "def", True),
+        ("xaa", "yaa", False),
+        ("aaa", "a-?", False),  # the silent one may make a majority
+        ("aaa", "ba?", False),
+        ("abc", "-bc", False),
+    ],
+)
+@simulated
+async def test_a_redlock_tells_one_string_lock_from_the_next(world, first, then, has_left):
+    """A letter is the string on one server. `-` has none, and `?` is silent."""
+    servers = [Server(world) for _ in first]
+
+    def store(values):
+        for server, value in zip(servers, values, strict=True):
+            if value == "?":
+                server.pause()
+            elif value == "-":
+                server.admin.delete("n")
+            else:
+                server.admin.set("n", value, ex=600)
+
+    store(first)
+    waiting = asyncio.create_task(AsyncRedlock([each.client() for each in servers], "n").wait_released(2.1))
+    await asyncio.sleep(1.1)
+    assert not waiting.done()
+    store(then)
+    assert await waiting is has_left
 
 
 @simulated

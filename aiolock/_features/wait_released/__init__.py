@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from math import inf
@@ -172,8 +173,7 @@ class ReleaseWatcher(Waiter):
         answer: LockInfo | Exception | None
         try:
             answer = await self._read(self._name)
-            # One of several servers may have a minority's string.
-            if answer is not None and len(self._sessions) == 1 and [each.owner for each in answer.holders] == [None]:
+            if answer is not None and [each.owner for each in answer.holders] == [None]:
                 answer = await self._with_string_named(answer)
         except Exception as error:
             answer = error
@@ -189,7 +189,7 @@ class ReleaseWatcher(Waiter):
     async def _one_still_holds(self) -> bool:
         """Without reading them all, so that a release costs no more for more holders."""
         while self._awaited and self._next is None:
-            match await self._probe(*self._awaited[: -FEW - 1 : -1]):
+            match await self._probe(self._sessions[0], *self._awaited[: -FEW - 1 : -1]):
                 case [b"holder", position]:
                     del self._awaited[len(self._awaited) - position + 1 :]
                     return self._next is None
@@ -200,14 +200,30 @@ class ReleaseWatcher(Waiter):
         return False
 
     async def _with_string_named(self, info: LockInfo) -> LockInfo:
-        match await self._probe():
-            case [b"string", start]:
-                return replace(info, holders=(replace(info.holders[0], owner=start.hex()),))
-            case LockError() as error:
-                raise error
-        return info
+        """Its value stands for an owner. Where no value has a majority of the servers, any may be the holder."""
+        size, majority = len(self._sessions), len(self._sessions) // 2 + 1
+        replies = await _replies_of(majority, [self._probe(session) for session in self._sessions])
+        values = [reply[1].hex() for reply in replies if reply[0] == b"string"]
+        if not values or len(values) + size - len(replies) < majority:
+            return info
+        votes = Counter(values)
+        owners = [value for value in votes if votes[value] >= majority] or votes
+        return replace(info, holders=tuple(replace(info.holders[0], owner=each) for each in owners))
 
-    def _probe(self, *owners: bytes) -> Awaitable[Reply]:
-        session, reply_by = self._sessions[0], clock.now() + LONG_REPLY_TIME
+    def _probe(self, session: Session, *owners: bytes) -> asyncio.Future[Reply]:
         script, keys = session.script("probe", __package__), (self._name.encode(session.encoding),)
-        return session.submit(_Probe(session.router, self._name, script, keys, owners, reply_by))
+        return session.submit(_Probe(session.router, self._name, script, keys, owners, clock.now() + LONG_REPLY_TIME))
+
+
+async def _replies_of(enough: int, probes: list[asyncio.Future[Reply]]) -> list[Reply]:
+    """Those that come by a moment after `enough` have, so that nobody waits for a dead server."""
+    while True:
+        results = [each.result() for each in probes if each.done()]
+        errors = [each for each in results if isinstance(each, LockError)]
+        if len(probes) - len(errors) < enough:
+            raise errors[0]
+        if len(results) - len(errors) >= enough:
+            break
+        await asyncio.wait([each for each in probes if not each.done()], return_when=asyncio.FIRST_COMPLETED)
+    await asyncio.wait(probes, timeout=READ_GAP)
+    return [each.result() for each in probes if each.done() and not isinstance(each.result(), LockError)]
