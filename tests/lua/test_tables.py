@@ -204,7 +204,7 @@ class Table:
         admin.flushall()
         self.now = admin.time()[0] * 1000
 
-    def run(self, before, call, is_shared=False):
+    def run(self, before, call, is_shared=False, prelude=b""):
         """Returns the reply and the new state. It is one transaction, so nothing expires on the way."""
         steps = self.admin.pipeline()
         self._write(steps, before)
@@ -214,7 +214,7 @@ class Table:
         keys = keys_of(b"n", is_shared)
         keys = {"renew": keys.to_renew, "token": ["n"], "probe": ["n"]}.get(script, keys.all)
         keys = (*keys, KEYS["dibs"]) if folder == "redlock" else keys
-        steps.eval(source, len(keys), *keys, *arguments)
+        steps.eval(prelude + source, len(keys), *keys, *arguments)
         steps.pttl("n").get("n").hgetall("n").hgetall(KEYS["dibs"])
         steps.zrange(KEYS["queue"], 0, -1, withscores=True).zrange(KEYS["vanished"], 0, -1, withscores=True)
         *_, reply, ttl, string, fields, dibs, waiters, vanished = steps.execute(raise_on_error=False)

@@ -2,7 +2,7 @@
 -- uses: base, mutex
 -- gives: description_of, expiry_of, rewrite
 local function description_of(owner) return about and (call('hget', name, owner) or '0') ~= '0' and about end
-local function expiry_of() return math.floor(microseconds() / 1000) + call('pttl', name) end
+local function expiry_of() return math.floor(microseconds() / 1000) + ttl_left end -- read first, so never too early
 
 -- Puts a hold of `to` in the place of that of `from`.
 local function rewrite(_, to, expiry, description)

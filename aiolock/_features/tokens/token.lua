@@ -29,7 +29,8 @@ local left = call('pttl', name)
 if action == 'raise' then
   call('pexpire', name, int(math.max(tonumber(ms), left, 1)))
 elseif not ids:find(id, 1, true) then
-  call('pexpire', name, int(math.max(ms + left, 1))) -- first: after one write, a full server lets a script go on
+  -- First: after one write, a full server lets a script go on. On Redis 6, a TTL of 1 ms can delete the key at once.
+  call('pexpire', name, int(math.max(ms + left, 2)))
   ids = (id .. ' ' .. ids):sub(1, IDS_KEPT * (#id + 1))
   call('hset', name, HOLDER, before .. ',{"token":"' .. digest .. '","added":"' .. ids .. '"}]')
 end

@@ -19,6 +19,14 @@ local function from_index(rank)
   return found[1], tonumber(found[2])
 end
 
+-- The clock of Redis 6 runs on during a script, so PEXPIREAT could delete a key that the script goes on to use. So
+-- could a TTL of 1 ms. A key that outlasts its entries by a stall does no harm.
+local function expire_at(expiry)
+  local ttl = int(math.max(expiry - math.floor(microseconds() / 1000), 2))
+  call('pexpire', name, ttl)
+  if indexed then call('pexpire', index, ttl) end
+end
+
 local function scan_hash(now)
   local fields, ours = call('hgetall', name), true
   for i = 1, #fields, 2 do
@@ -36,8 +44,8 @@ local function scan_hash(now)
   call('del', index)
   for owner, expiry in pairs(scanned) do call('zadd', index, int(expiry), owner) end
   store_used()
-  call('pexpireat', index, int(select(2, from_index('-1'))))
   indexed = true
+  expire_at(select(2, from_index('-1')))
 end
 
 -- Removes expired entries, and counts the rest. `summary` is the value of INDEXED.
@@ -79,9 +87,4 @@ local function extreme(last)
     if not at or (expiry > at) == last then found, at = owner, expiry end
   end
   return found, at
-end
-
-local function expire_at(expiry)
-  call('pexpireat', name, int(expiry))
-  if indexed then call('pexpireat', index, int(expiry)) end
 end

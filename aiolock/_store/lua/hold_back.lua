@@ -62,8 +62,8 @@ local function note_grant()
 end
 
 -- Whether what ends in `ms` may be the moment that a force release leaves its holder. A TTL is never compared with the
--- time: the clock of Redis 6 runs on between the two readings.
+-- time: the clock of Redis 6 runs on between the two readings, and the moment may even end there.
 local function awaits_evicted(ms)
   local evicted = ms >= 0 and ms <= ANSWER_MS and noted('evicted')
-  return evicted and microseconds() - evicted <= (ANSWER_MS + 2) * 1000
+  return evicted and (microseconds() - evicted <= (ANSWER_MS + 2) * 1000 or call('pttl', name) == 0)
 end

@@ -60,6 +60,7 @@ local function remove(owner, min_hold)
     local granted = min_hold and call('hget', name, HOLDER):match(' (%d+)')
     local rest = granted and min_hold + math.min(granted - math.floor(microseconds() / 1000), 0) or 0
     if rest > 0 then
+      rest = math.max(rest, 2) -- on Redis 6, a TTL of 1 ms can delete the key at once, and HSET would bring it back
       call('pexpire', name, int(rest))
       call('hset', name, owner, '0')
       found, ttl_left = 'mutex', rest

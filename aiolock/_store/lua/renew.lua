@@ -38,14 +38,14 @@ if ttl == 0 and count == '0' then return 'held' end
 expiry = tonumber(expiry)
 if ttl > 0 then expiry = math.max(math.min(expiry, now + math.max(usual, longest_in(about))), now + ttl) end
 if ttl > usual then about = extended(about, ttl) end
-local last = string.format('%.0f', math.max(expiry, now + call('pttl', name)))
+local left = string.format('%.0f', math.max(expiry - now, call('pttl', name), 2)) -- see expire_at() in expiries.lua
 expiry = string.format('%.0f', expiry)
-call('pexpireat', name, last) -- first: once a script has written, a full server lets it go on
+call('pexpire', name, left) -- first: once a script has written, a full server lets it go on
 call('hset', name, owner, expiry .. ' ' .. mode .. ' ' .. (count == '0' and stored_count or count) .. ' ' .. about)
 if not index then
   call('hdel', name, 'aiolock:indexed')
 elseif call('hget', name, 'aiolock:indexed') then
   call('zadd', index, 'xx', expiry, owner)
-  call('pexpireat', index, last)
+  call('pexpire', index, left)
 end
 return 'held'
