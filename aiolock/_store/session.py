@@ -143,6 +143,6 @@ def session_for(runtime: Runtime, client: Client) -> Session:
     if not isinstance(sessions, Sessions):
         sessions = runtime.connections = Sessions(runtime)
     settings, bound = pool.connection_kwargs, sessions.bindings.get(ref(pool))  # type: ignore[union-attr]
-    if bound is not None and bound.size == len(settings) and bound.settings.items() <= settings.items():
+    if bound is not None and bound.size == len(items := settings.items()) and bound.settings.items() <= items:
         return bound.session
     return sessions.bind(client, pool, settings)
