@@ -154,12 +154,12 @@ class Rig:
         return max(0, ttls[self._copies - 1]) if len(ttls) >= self._copies else 0
 
     def leftovers(self, anywhere=False):
-        """The keys and channels of this name, except for the last fence and a dismissal, which are meant to stay.
+        """The keys and channels of this name, except for the last fence, which is meant to stay.
 
         A Redlock doesn't wait for a minority of its servers, so what only they have counts only with `anywhere`.
         """
         pattern = f"*{self.name}*"
-        found = [key for master, key in self._keys(pattern) if not _stays(master, key)]
+        found = [key for _, key in self._keys(pattern) if not key.endswith(":aiolock:fence")]
         for master in self.masters:
             found += master.admin.pubsub_channels(pattern)
             with contextlib.suppress(redis.ResponseError):  # Redis 6.2 has no sharded channels
@@ -272,9 +272,3 @@ class ThreadRig(Rig):
         await self._threads.aclose(self._make_blocking(self._clients[0], self.name).force_release)
         for client in self._clients:
             client.close()
-
-
-def _stays(master, key):
-    if key.endswith(":aiolock:vanished"):
-        return master.admin.zrange(key, 0, -1) == ["dismissed"] and master.admin.pttl(key) != -1
-    return key.endswith(":aiolock:fence")

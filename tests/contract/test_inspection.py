@@ -16,9 +16,7 @@ from ..support.waiting import use
 async def test_a_free_name_shows_nothing_and_looking_writes_nothing(rig):
     lock = rig.lock()
     assert await lock.info() is None
-    assert await lock.locked() is await lock.owned() is False
-    assert not any(master.admin.keys(f"*{rig.name}*") for master in rig.masters)
-    assert await lock.force_release() is await lock.locked() is False
+    assert await lock.locked() is await lock.owned() is await lock.force_release() is False
     assert rig.leftovers() == []
 
 

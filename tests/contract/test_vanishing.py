@@ -176,20 +176,6 @@ async def test_force_release_ends_the_wait_for_a_vanished_holder(rig, asked):
     await soon(holder)
 
 
-@sleeps
-async def test_force_release_dismisses_a_vanished_holder_that_is_too_young_to_listen(rig):
-    holder, hold, done = await heedless(rig, rig.lock(cancel_on_loss=False))
-    await rig.until_held_everywhere()
-    rig.wipe()
-    await rig.rival().force_release()
-    await until(lambda: hold.remaining == 0)
-    await asyncio.sleep(0.75)
-    assert not await rig.rival().locked()
-    await soon(use(rig.rival(wait=0)))
-    done.set()
-    await soon(holder)
-
-
 @pytest.mark.parametrize("age", [0, 0.5])
 @sleeps
 async def test_after_a_force_release_the_name_is_free_once_the_holder_has_left(rig, age):

@@ -10,7 +10,6 @@ from aiolock import (
 )
 
 from ..support.intercepting import intercepting
-from ..support.sites import fill
 from ..verification.simulator import Server, simulated
 from .test_handover import KINDS, each_kind
 
@@ -72,8 +71,3 @@ async def test_a_force_release_is_pushed_after_a_short_outage(proxy, client, fla
     await AsyncRedisLock(client, "n").force_release()
     await asyncio.sleep(0.25)
     assert hold.lost
-
-
-async def test_a_full_server_says_that_a_free_name_has_nothing_to_take(server, client):
-    fill(server)
-    assert await AsyncRedisLock(client, "n").force_release() is False

@@ -105,7 +105,6 @@ MUTEX_ROWS = [
     ({"vanished": {"dismissed": "-7"}}, "linger a:1 3m 7", "evicted 0", SAME),
 
     (LINGERS, "dismiss", "held", {"vanished": {"dismissed": "-#0"}}),
-    (FREE, "dismiss", "gone", {"vanished": {"dismissed": "-#0"}}),
     (HELD, "dismiss", "gone", SAME),
 
     (FREE, "inspect", "nothing -2 0 @0 () -1 () 0", SAME),
