@@ -54,7 +54,7 @@ async def kinds(client: Client, name: str) -> Finding:
         return Finding("ok", "kinds", "So were a read-write lock and a semaphore.")
     with contextlib.suppress(RedisError):  # a script that was refused half-way leaves a key that never expires
         await client.delete(name)
-    advice = "If you use them, allow +hdel and +pexpireat."
+    advice = "If you use them, allow +hdel."
     return Finding("warning", "kinds", f"Read-write locks or semaphores don't work. {advice} The error: {cause}")
 
 

@@ -33,7 +33,7 @@ FAMILIES = [{"mutex", "multilock"}, {"read", "write"}]
 STRANGERS = [pair for pair in itertools.permutations(KINDS, 2) if set(pair) not in FAMILIES]
 
 # Beyond the mutex's smallest ACL.
-FOR_SHARED_KINDS = ["+hdel", "+pexpireat"]
+FOR_SHARED_KINDS = ["+hdel"]
 FOR_TRANSACTIONS = ["+multi", "+exec", "+watch"]
 
 
