@@ -19,7 +19,7 @@ from .topology import Address, Topology
 T = TypeVar("T")
 Words = tuple[bytes, ...]
 
-BATCH = 25  # a longer burst goes out in parts, so that Redis works on one while we prepare the next
+BATCH = 50  # a longer burst goes out in parts, so that Redis works on one while we prepare the next
 WINDOW = 512  # with so many replies owed, only urgent exchanges are written
 PATIENCE = 3.0  # silence after which a connection that owes a reply is given up
 DOUBT_AFTER = 1.05  # silence after which a second connection asks whether the server is silent too
