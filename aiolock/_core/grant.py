@@ -206,20 +206,21 @@ class Grant(Visited):
         if user not in self.users:
             return None
         lost = now >= self.lease.safe_until and self._notice_loss(now)
-        if len(self.users) > 1:
-            self.users.remove(user)
+        self.users.remove(user)
+        if self.users:
             self.review()
             return None if lost else self.refresh(0, now + REPLY_TIME)
-        self.stop()
+        if self.appointment or self.lingers or self.labels:
+            self.stop()
+        else:  # as most: nobody but the watchdog has heard of it
+            self._watchdog.newcomers.pop(self, None)
         reply = self.claim.release(now + REPLY_TIME)
         return None if lost else reply
 
     def stop(self) -> None:
         """Have no more users, and do no more for the name, which stays as it is in Redis."""
         self.users.clear()
-        self._watchdog.newcomers.pop(self, None)
-        if self.appointment or self.lingers:  # else it has never listened
-            self._fall_silent()
+        self._fall_silent()
         if self.labels and telemetry:
             if self.lease.verdict is None:
                 self._count_out()

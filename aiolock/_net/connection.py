@@ -177,7 +177,7 @@ class Connection:
 
     def flush(self) -> None:
         link, outbox, backlog, pending = self._link, self._outbox, self._backlog, self.pending
-        if link is None or not (outbox or (backlog and len(pending) < WINDOW)) or not link.writable():
+        if link is None or not (outbox or (backlog and len(pending) < WINDOW)) or link.full or link.is_closing():
             return
         self._link = None  # packing may send more, which must not be written ahead of what is packed already
         packed = []
@@ -274,7 +274,7 @@ class Connection:
             self.close(TimeoutError(f"no answer for {self.patience:.1f} s"))
         else:
             self._silence += heard
-            doubted = self._silence >= DOUBT_AFTER and self._scout is None and self._link and self._link.writable()
+            doubted = self._silence >= DOUBT_AFTER and self._scout is None and self._link and not self._link.full
             if doubted and self.pending and (key := self.pending[0].key):  # a long upload is no silence
                 self._scout = Connection(self._background, self._topology, self.address, lambda *_: None)
                 self._scout.send(_Scouting(key, self._overtaken))

@@ -17,7 +17,6 @@ from .refusals import Remedy, remedy_for
 # Whatever the parser gives: bytes, numbers, lists, None, or an exception for an error reply.
 Reply: TypeAlias = Any
 
-READ_SIZE = 32768
 _INCOMPLETE = object()
 _UNASKED = getattr(hiredis, "PushNotification", ())  # RESP3's notices, which answer no command
 # hiredis makes room for an array as soon as it reads the header, and waits for a string of any length. No real reply
@@ -44,10 +43,13 @@ class Receiver(Protocol):
 class Link(Protocol):
     """An open connection. `write` never blocks, and never calls the receiver."""
 
+    full: bool  # until it calls the receiver's `flush`
+
     @property
     def write(self) -> Callable[[bytes], None]: ...
 
-    def writable(self) -> bool: ...
+    @property
+    def is_closing(self) -> Callable[[], bool]: ...
 
     def close(self) -> None: ...
 
@@ -66,7 +68,7 @@ def take_over(connection: AbstractConnection, receiver: Receiver, background: Ba
     return link
 
 
-class SocketLink(asyncio.BufferedProtocol):
+class SocketLink(asyncio.Protocol):
     """Parses replies in the loop's own read callback, so that no task stands between a reply and its future."""
 
     def __init__(
@@ -79,21 +81,16 @@ class SocketLink(asyncio.BufferedProtocol):
     ) -> None:
         self._writer = writer  # it closes the transport when it is collected
         self._transport = cast(asyncio.Transport, writer.transport)
-        self.write = self._transport.write
+        self.write, self.is_closing = self._transport.write, self._transport.is_closing
         self._errors = library.errors
         self._parser = hiredis.Reader(self._errors.InvalidResponse, parse_error, notEnoughData=_INCOMPLETE)
-        self._buffer = bytearray(READ_SIZE)
-        self._view = memoryview(self._buffer)
-        self._kept = 0  # bytes at the start of the buffer, of a header whose end has yet to come
+        self._kept = b""  # a header whose end has yet to come
         self._receiver = to
-        self._full = self._closed_by_us = False
+        self.full = self._closed_by_us = False
         self._gone = background.loop.create_future()
         self._background = background
         self._transport.set_protocol(self)
         keep_from_children(self, self._transport)
-
-    def writable(self) -> bool:
-        return not (self._full or self._transport.is_closing())
 
     def close(self) -> None:
         self._closed_by_us = True
@@ -103,39 +100,33 @@ class SocketLink(asyncio.BufferedProtocol):
                 self._transport.close()  # TLS says goodbye
             self._transport.abort()  # and we wait for no answer
 
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return self._view[self._kept :] if self._kept else self._view
-
-    def buffer_updated(self, nbytes: int) -> None:
-        end = self._kept + nbytes
-        fed = searched = self._kept = 0
-        shape = self._buffer[:end].translate(_SHAPES)
-        plain = shape[-1:] == b"\n" and _LONG_HEADER not in shape  # many times quicker than the pattern
+    def data_received(self, data: bytes) -> None:
+        data, self._kept = self._kept + data, b""
+        plain = data.endswith(b"\n") and data.translate(_SHAPES).find(_LONG_HEADER) < 0  # far quicker than the pattern
+        fed = searched = 0
         try:
             while True:
-                suspect = None if plain else _SUSPECT.search(self._buffer, searched, end)
-                stop = end if suspect is None else suspect.start()
-                self._parser.feed(self._buffer, fed, stop - fed)  # type: ignore[arg-type]  # it takes any buffer
+                suspect = None if plain else _SUSPECT.search(data, searched)
+                self._parser.feed(data[fed : suspect.start() if suspect else None])
                 while (reply := self._parser.gets()) is not _INCOMPLETE:
                     if not isinstance(reply, _UNASKED):
                         self._receiver.receive(reply)
                 if suspect is None:
                     return
                 if suspect[1] is not None:
-                    self._kept = end - stop
-                    self._buffer[: self._kept] = self._buffer[stop:end]
+                    self._kept = data[suspect.start() :]
                     return
                 if not self._parser.has_data():  # else it is inside a string, where this is just text
                     raise self._errors.InvalidResponse("the reply claims a size that no real one has")
-                fed, searched = stop, suspect.end()
+                fed, searched = suspect.span()
         except self._errors.InvalidResponse as error:  # nothing after it can be trusted
             self._receiver.close(error)
 
     def pause_writing(self) -> None:
-        self._full = True
+        self.full = True
 
     def resume_writing(self) -> None:
-        self._full = False
+        self.full = False
         self._receiver.flush()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -157,12 +148,10 @@ class BorrowedLink:
         self._background = background
         self._reading = self._start(self._read())
         self._writing: asyncio.Task[None] | None = None
-
-    def writable(self) -> bool:
-        return self._writing is None
+        self.full, self.is_closing = False, self._reading.done
 
     def write(self, data: bytes) -> None:
-        self._writing = self._start(self._write(data))
+        self.full, self._writing = True, self._start(self._write(data))
 
     def close(self) -> None:
         self._reading.cancel()
@@ -193,7 +182,7 @@ class BorrowedLink:
         if not self._connection.is_connected:  # redis-py would reconnect, behind the reader's back
             raise ConnectionResetError("the connection was closed")
         await self._connection.send_packed_command(data, check_health=False)
-        self._writing = None
+        self.full, self._writing = False, None
         self._receiver.flush()
 
     async def _disconnect(self) -> None:

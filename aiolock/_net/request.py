@@ -151,7 +151,12 @@ class Request(Routed, Generic[T]):
             or (self.replicas is None and clock.now() < connection.unreplicated_until)
             or not self._awaits_replicas(reply)
         ):
-            self.settle(reply)
+            self.router.open.pop(self, None)
+            if not self.future.done():
+                try:
+                    self.future.set_result(self.read(reply))
+                except Exception as error:  # the other requests on this connection have no part in it
+                    self._unreadable(error)
         elif self.replicas is None:
             connection.attachment(Replication).add(self, reply)
         else:
@@ -220,14 +225,10 @@ class Request(Routed, Generic[T]):
             self._give_up(error)
 
     def settle(self, reply: Reply) -> None:
-        self.router.open.pop(self, None)
-        if not self.future.done():
-            try:
-                self.future.set_result(self.read(reply))
-            except Exception as error:  # the other requests on this connection have no part in it
-                unreadable = ValueError(f"its reply can't be read ({error!r})")
-                unreadable.__cause__ = error
-                self.abort(unreadable)
+        """The replicas have what it wrote, so its reply counts."""
+        assert self.connection is not None
+        self.replicated = False
+        self.answer(self.connection, reply)
 
     def abort(self, cause: Exception) -> None:
         if not self.future.done():
@@ -239,8 +240,13 @@ class Request(Routed, Generic[T]):
     def _awaits_replicas(self, reply: Reply) -> bool:
         try:
             return self.needs_replicas(reply)
-        except (LookupError, TypeError):  # it can't be read, as settling it will report
+        except (LookupError, TypeError):  # it can't be read, as reading it will report
             return False
+
+    def _unreadable(self, error: Exception) -> None:
+        unreadable = ValueError(f"its reply can't be read ({error!r})")
+        unreadable.__cause__ = error
+        self.abort(unreadable)
 
     def _give_up(self, error: Exception) -> None:
         errors = self.router.topology.library.errors

@@ -49,10 +49,10 @@ class Router:
         connection = lane.connection
         if request.patience < connection.patience:
             connection.patience = request.patience
-        if lane.gates or request.submitted >= lane.info_due:
+        if lane.gates or request.takes_turns or request.submitted >= lane.info_due:
             lane.start(request)
         else:
-            request.start(connection)
+            connection.send(request)
         self.used = True  # after the write, so that Redis works meanwhile
         self.open[request] = None
         if not self._ticker.running:

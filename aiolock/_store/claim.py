@@ -69,26 +69,31 @@ class ServerClaim:
     # Taking it
 
     def attempt(self, ttl: float, last: bool, reply_by: float, urgent: bool = False) -> Future[Answer]:
-        ticket = 0 if self._attempt is None else self._attempt.ticket
-        subscriber, most = self.session.subscriber, self.options.max_waiters
+        session, options, ticket = self.session, self.options, 0
+        if self._attempt is not None:
+            ticket = self._drop_attempt().ticket
+        subscriber, most = session.subscriber, options.max_waiters
         intent = b"T" if last else b"L" if subscriber.subscriptions and subscriber.hears(self._turn_channel()) else b"P"
         owner, mode = self.subject
         arguments: Words = owner, mode, _milliseconds(ttl, self.min_hold_ms), intent, b"%d" % ticket, self.who
         if most is not None or self.mode.resizable:
             arguments += b"" if most is None else b"%d" % most, b"%d" % self.mode.resizable
-        attempt = Attempt(self.session.router, self.name, self._scripts.acquire, self.keys.all, arguments, reply_by)
+        attempt = Attempt(session.router, self.name, self._scripts.acquire, self.keys.all, arguments, reply_by)
+        attempt.session, attempt.replicas, attempt.lease = session, options.replicas, options.lease
         if urgent:
             attempt.urgency = Urgency.AT_ONCE
         if ticket:  # it is queued, so it waits for Redis to come back, and then asks at once
             attempt.ticket, attempt.persist_until = ticket, reply_by - REPLY_TIME
-        return self._send_attempt(attempt)
+        self._attempt = attempt
+        session.router.submit(attempt)
+        return attempt.future
 
-    def _send_attempt(self, attempt: Attempt) -> Future[Answer]:
-        if self._attempt is not None:
-            self._attempt.future.cancel()  # only the latest attempt is looked after
-            self._tried |= self._attempt.effect is not Effect.NONE
-        self._attempt, attempt.session = attempt, self.session
-        return self.submit(attempt)
+    def _drop_attempt(self) -> Attempt:
+        """Only the latest is looked after."""
+        assert self._attempt is not None
+        self._attempt.future.cancel()
+        self._tried |= self._attempt.effect is not Effect.NONE
+        return self._attempt
 
     @property
     def behind_a_string(self) -> bool:

@@ -40,7 +40,7 @@ async def test_an_absurd_size_is_an_outage(closing, start, pieces):
 
 @pytest.mark.parametrize("read_size", [32768, 31])
 async def test_large_replies_and_text_that_looks_like_a_header_are_read(server, closing, monkeypatch, read_size):
-    monkeypatch.setattr("aiolock._net.link.READ_SIZE", read_size)
+    monkeypatch.setattr("asyncio.selector_events._SelectorTransport.max_size", read_size)
     texts = [b"*2000000000", b"\r\n$2000000000\r\n" * 50, b"*", b"%12", b"*" + b"9" * 100, b"x" * read_size * 100]
     server.admin.rpush("list", *texts, *range(read_size * 3))
     async with AsyncRedisLock(closing(server.client()), "job") as hold, hold.transaction() as tx:

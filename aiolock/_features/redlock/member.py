@@ -18,7 +18,11 @@ class Member(ServerClaim):
         """`ticket` and `standing` are as vote.lua takes them."""
         arguments = self.subject[0], b"%d" % ceil(ttl * 1000), self.who, b"%d" % ticket, standing
         script = self.script("vote", __package__)
-        return self._send_attempt(Attempt(self.session.router, self.name, script, self._keys(), arguments, reply_by))
+        if self._attempt is not None:
+            self._drop_attempt()
+        self._attempt = Attempt(self.session.router, self.name, script, self._keys(), arguments, reply_by)
+        self._attempt.session = self.session
+        return self.submit(self._attempt)
 
     def undo_vote(self, reply_by: float) -> Future[Confirmation] | None:
         """As `withdraw`, but it wakes no waiter."""

@@ -65,6 +65,7 @@ class Commit(Request[list[Reply] | Exception | None]):
     owner_id: str
     writes: list[bytes]
     urgency = Urgency.AHEAD  # as renewals are, which must not overtake it
+    takes_turns = True
     may_have_run = False
     _step = Step.CHECKING
     _restarts = 0
@@ -131,6 +132,11 @@ class Commit(Request[list[Reply] | Exception | None]):
             self._restart()
         else:
             self.settle(reply[-1][1:])
+
+    def settle(self, reply: list[Reply] | Exception | None) -> None:
+        self.router.open.pop(self, None)
+        if not self.future.done():
+            self.future.set_result(reply)
 
     def follow(self, address: Address, asking: bool) -> None:
         self.retry_later()  # MOVED has corrected the map, and a migrating slot is waited for
