@@ -13,7 +13,6 @@ from .._base.keywords import only_wait, refuses_others
 from .._base.options import Default, Duration, check_text, check_wait
 from .._core.claim import Busy
 from .._core.owner import caller
-from .._core.scope import TaskScope
 from .._core.wait_for import MAKES_A_TASK, Watched
 from .driver import Driver, give_none, time_out
 from .hold import Hold
@@ -136,7 +135,7 @@ class AsyncBaseLock(LockFacts):
         return locked
 
     def __aenter__(self) -> Call[Hold]:
-        return self._driver.acquire(None, self._driver.options.wait, time_out, Hold, TaskScope(sys._getframe(1)))
+        return self._driver.acquire(None, self._driver.options.wait, time_out, Hold, sys._getframe(1))
 
     def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None

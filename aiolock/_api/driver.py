@@ -21,7 +21,7 @@ from .._core.cleanup import REPLY_TIME, finish
 from .._core.hold import HoldState
 from .._core.owner import Owner, TaskOwner, current_owner
 from .._core.runtime import Runtime, current_runtime
-from .._core.scope import BlockScope
+from .._core.scope import BlockScope, TaskScope
 from .._features.handover import AdoptingClaim
 from .._features.wait_released import wait_released
 from .._features.warn_after import LongHoldTimer
@@ -85,10 +85,10 @@ class Driver:
         wait: float,
         if_busy: Callable[[Busy, float], T],
         face: Callable[[HoldState, Client | None], H],
-        block: BlockScope | None = None,
+        block: BlockScope | FrameType | None = None,
         take_names: Take | None = None,
     ) -> H | T:
-        """`face` makes what the application gets."""
+        """`face` makes what the application gets. As `block`, a frame stands for an `async with` in it."""
         runtime, started, options = current_runtime(), clock.now(), self.options
         owner = owner or TaskOwner(asyncio.current_task(runtime.loop))  # naming the loop saves a system call
         if runtime.bursts.passed < RECOUNT_AT - 1:
@@ -117,10 +117,9 @@ class Driver:
         if block is None:
             hold.handle, hold.lock = weakref.ref(taken), weakref.ref(self)
         else:
-            hold.scope = block
-            block.begin(owner.runner)
-            if block.frame is not None:
-                self._blocks[block.frame] = hold
+            hold.scope = scope = TaskScope(block, owner.runner) if isinstance(block, FrameType) else block
+            if scope.frame is not None:
+                self._blocks[scope.frame] = hold
         self._holds.append(hold)
         if hold.grants[0].labels and telemetry:
             telemetry.entered(labels_of(self.mode.access, options.group), clock.now() - started)

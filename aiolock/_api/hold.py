@@ -143,7 +143,8 @@ class Hold(HoldFacts):
         await self._state.release()
 
     async def __aenter__(self) -> Self:
-        await self._state.enter_block(current_owner(), TaskScope(None))
+        owner = current_owner()
+        await self._state.enter_block(owner, TaskScope(None, owner.runner))
         return self
 
     async def __aexit__(

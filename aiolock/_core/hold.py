@@ -8,6 +8,7 @@ import os
 import sys
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from .._base import clock
 from .._base.background import Call
@@ -27,28 +28,27 @@ from .scope import BlockScope, raise_if_only_loss
 _SKIPPED_EXIT, _FAILED, _RETURNED, _FORGOT = Standing.SKIPPED_EXIT, Standing.FAILED, Standing.RETURNED, Standing.FORGOT
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class HoldState:
-    """What `Hold` is the public face of. What a short hold never looks at has its default on the class."""
+    """What `Hold` is the public face of."""
 
-    handle: weakref.ref[object] | None = None  # outside a block: what the application can release it by,
+    runtime: LoopState[HoldState]
+    reentry_key: object
+    mode: Mode  # as asked for; see `mode_of`
+    owner: Owner
+    grants: list[Grant] = field(default_factory=list)
+    scope: BlockScope | None = None  # while it is inside a `with` or `async with`
+    handle: weakref.ref[object] | None = None  # outside one: what the application can release it by,
     lock: weakref.ref[object] | None = None  # and what only its owner can
-    has_queued = False
+    pending: tuple[asyncio.Future[None], ...] = ()  # hook: work that a release waits for; see `outlast`
+    on_end: tuple[Callable[[], None], ...] = ()  # hook
+    has_queued: bool = False
+    ended: bool = False
     first_lost: Grant | None = None
-    _told = False  # the application has seen the loss
+    _loss: LockLostError | None = None  # once it has ended
+    _told: bool = False  # the application has seen the loss
     _lost_event: asyncio.Event | None = None
     _warned_of: object = None  # the runner whose end has been logged
-
-    def __init__(self, runtime: LoopState[HoldState], reentry_key: object, mode: Mode, owner: Owner) -> None:
-        self.runtime = runtime
-        self.reentry_key = reentry_key
-        self.mode = mode  # as asked for; see `mode_of`
-        self.owner = owner
-        self.grants: list[Grant] = []
-        self.scope: BlockScope | None = None  # while it is inside a `with` or `async with`
-        self.pending: tuple[asyncio.Future[None], ...] = ()  # hook: work that a release waits for; see `outlast`
-        self.on_end: tuple[Callable[[], None], ...] = ()  # hook
-        self.ended = False
-        self._loss: LockLostError | None = None  # once it has ended
 
     def admit(self, claim: Claim, options: Options, granted: Granted) -> bool:
         """Start keeping a grant. False if it took so long to arrive that its lease is over."""
@@ -296,7 +296,6 @@ class HoldState:
             for grant in self.grants:
                 grant.resume()
         self.scope = scope
-        scope.begin(owner.runner)
 
     def exit_block(self, error: BaseException | None) -> Call[None]:
         """Release as the block ends with `error`, and raise what should come out of it instead."""

@@ -16,9 +16,6 @@ class BlockScope:
     def __init__(self, frame: FrameType | None) -> None:
         self.frame = frame  # where the block is written, which tells apart the blocks on one lock object
 
-    def begin(self, runner: object) -> None:
-        """The body is about to start in `runner`, the current task or thread."""
-
     def skipped(self) -> bool:
         """Whether the block has been left without a word to us."""
         return False
@@ -38,10 +35,12 @@ class BlockScope:
 class TaskScope(BlockScope):
     """Cancels one body at most once, and takes that cancellation back."""
 
-    def begin(self, runner: object) -> None:
-        assert isinstance(runner, asyncio.Task)
-        self._task = runner
-        self._cancelling = runner.cancelling()
+    def __init__(self, frame: FrameType | None, task: object) -> None:
+        """The body is about to start in `task`."""
+        assert isinstance(task, asyncio.Task)
+        self.frame = frame
+        self._task = task
+        self._cancelling = task.cancelling()
         self._cancelled = self._closed = False
 
     def interrupt(self, why: str) -> None:

@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 LONGEST_INSISTENCE = 30.0  # on a release that gets no answer
 LEAST_PATIENCE = 0.3  # with a connection that owes a renewal
+_REJECTED = Effect.REJECTED  # Python 3.11 is slow to find an enum's members
 
 
 @lru_cache(maxsize=64)
@@ -120,10 +121,7 @@ class ServerClaim:
             return None
         # The way that the attempt went, so that it can't be overtaken where nodes redirect.
         address = None if attempt.connection is None or attempt.connection.closed else attempt.connection.address
-        request = self.send_release(self._scripts.release, (), reply_by, address)
-        if not self._tried and attempt.effect is Effect.REJECTED:  # Redis has nothing of ours, and would refuse again
-            request.insist_until = 0
-        return request.future
+        return self.release(reply_by, self._scripts.release, (), address)
 
     def _turn_channel(self) -> bytes:
         return self.keys.queue + b":" + self.session.id.encode()
@@ -178,38 +176,34 @@ class ServerClaim:
 
     # Giving it up
 
-    def release(self, reply_by: float) -> Future[Confirmation]:
-        if self.min_hold_ms:
-            return self.send_release(self._scripts.release, (b"%d" % self.min_hold_ms,), reply_by).future
-        successor = self._attempt and self._attempt.successor
-        if not successor or (waiters := self.session.runtime.waiters.get(self.key)) is None or self.mode is READ:
-            return self.send_release(self._scripts.release, (), reply_by).future
-        request = self.send_release(self._scripts.release, (), reply_by, urgency=Urgency.WITH_OTHERS)
-        waiters.wake(successor)  # its attempt goes in the same write, which saves waiting for the message
-        return request.future
-
-    def send_release(
-        self,
-        script: Script,
-        arguments: Words,
-        reply_by: float,
-        address: Address | None = None,
-        urgency: Urgency = Urgency.AHEAD,
-    ) -> Release:
-        """A request that no cancellation stops, and that goes on for a while after its caller has left."""
+    def release(
+        self, reply_by: float, script: Script | None = None, arguments: Words = (), address: Address | None = None
+    ) -> Future[Confirmation]:
+        """Give up the grant, or end something else by `script`. It goes on whatever becomes of its caller."""
         if self.session.router.closed and not self.session.runtime.ended:  # a lost hold keeps no session open
             self.session = session_for(self.session.runtime, self.session.client)
-        router, options = self.session.router, self.options
+        router, attempt, lease, waiters = self.session.router, self._attempt, self.options.lease, None
+        if script is None:
+            script = self._scripts.release
+            if self.min_hold_ms:
+                arguments = (b"%d" % self.min_hold_ms,)
+            elif attempt and attempt.successor and self.mode is not READ:
+                waiters = self.session.runtime.waiters.get(self.key)
         future: Future[Confirmation] = Uninterruptible(loop=router.loop)
         request = Release(router, self.name, script, self.keys.all, self.subject + arguments, reply_by, future)
-        request.replicas, request.urgency = options.replicas, urgency
-        expiry = request.submitted + (options.lease if options.lease < LONGEST_INSISTENCE else LONGEST_INSISTENCE)
-        request.insist_until = expiry if expiry > reply_by else reply_by
+        request.replicas = self.options.replicas
+        if attempt is None or attempt.effect is not _REJECTED or self._tried:  # else Redis has nothing of ours
+            expiry = request.submitted + (lease if lease < LONGEST_INSISTENCE else LONGEST_INSISTENCE)
+            request.insist_until = expiry if expiry > reply_by else reply_by
         if router.topology.follows_late:
             router.topology.repeat_after_switch(partial(self._release_again, request, script, arguments))
+        if waiters is not None:
+            request.urgency = Urgency.WITH_OTHERS
         router.submit(request, address)
-        return request
+        if waiters is not None and attempt and attempt.successor:
+            waiters.wake(attempt.successor)  # its attempt goes in the same write, which saves waiting for the message
+        return future
 
     def _release_again(self, earlier: Release, script: Script, arguments: Words) -> None:
         earlier.effect = Effect.REPEATED  # if it is still under way, this copy may leave it nothing to find
-        self.send_release(script, arguments, clock.now() + REPLY_TIME)
+        self.release(clock.now() + REPLY_TIME, script, arguments)

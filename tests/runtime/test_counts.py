@@ -38,4 +38,4 @@ async def test_an_uncontended_cycle_enters_few_files_and_no_feature(client):
 
 async def test_an_uncontended_cycle_makes_few_calls(client):
     calls = await calls_in_a_cycle(client)
-    assert 0 < calls.total() <= 64, calls
+    assert 0 < calls.total() <= 50, calls

@@ -71,9 +71,17 @@ async def test_a_grant_that_is_stopped_is_forgotten_but_not_released():
     grant, claim, watchdog = granted()
     grant.plan()
     grant.stop()
-    assert (grant.users, watchdog.newcomers) == ([], {})
+    assert grant.users == []
     claim.release.assert_not_called()
     watchdog.forget.assert_called_once_with(grant)
+
+
+@simulated
+async def test_a_grant_that_leaves_before_its_first_visit_is_only_released():
+    grant, claim, watchdog = granted()
+    grant.leave(grant.users[0], now := clock.now())
+    assert (grant.users, watchdog.newcomers) == ([], {})
+    assert claim.mock_calls == [call.release(now + REPLY_TIME)]
 
 
 @simulated

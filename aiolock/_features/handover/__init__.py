@@ -133,4 +133,4 @@ class AdoptingClaim(ServerClaim):
         if self._adoption.effect in (Effect.NONE, Effect.REJECTED):
             return None
         terms = self._token.owner_id.encode(), b"%d" % self._token.expiry_ms, b"%d" % self._token.fence
-        return self.send_release(self.script("put_back", __package__), terms, reply_by).future
+        return self.release(reply_by, self.script("put_back", __package__), terms)

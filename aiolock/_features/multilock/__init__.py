@@ -86,7 +86,7 @@ async def _take_free(hold: HoldState, claims: list[ServerClaim], options: Option
             taken += 1
         due, script = max(reply_by, clock.now() + LEAST_REPLY_TIME), claims[0].script("give_back", __package__)
         returns = [
-            claim.send_release(script, (b"%d" % answer.fence,), due).future
+            claim.release(due, script, (b"%d" % answer.fence,))
             for claim, answer in zip(claims[taken:], answers[taken:], strict=True)
             if isinstance(answer, Granted)
         ]

@@ -87,7 +87,7 @@ def release(session: Session, name: str, token: bytes) -> Future[Confirmation]:
         if isinstance(answer, _Found):
             claim = ServerClaim(session, name, MUTEX, Options(), answer.owner_id, b"")
             script = claim.script("release_elsewhere" if answer.listens else "release", __package__)
-            reply = claim.send_release(script, (), search.reply_by).future
+            reply = claim.release(search.reply_by, script)
             reply.add_done_callback(lambda _: outcome.set_result(reply.result()))
         elif isinstance(answer, LockUnavailableError):
             outcome.set_result(answer)
