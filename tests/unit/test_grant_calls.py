@@ -60,6 +60,7 @@ async def test_nothing_is_counted_without_a_provider(monkeypatch, end):
     monkeypatch.setattr("aiolock._core.grant.telemetry", telemetry := Mock())
     monkeypatch.setattr("aiolock._core.grant.meters", lambda: None)
     grant, _, _ = granted()
+    grant.plan()
     if end == "lost":
         grant.lose(Loss.GONE)
     grant.leave(grant.users[0], clock.now())
@@ -82,6 +83,29 @@ async def test_a_grant_that_leaves_before_its_first_visit_is_only_released():
     grant.leave(grant.users[0], now := clock.now())
     assert (grant.users, watchdog.newcomers) == ([], {})
     assert claim.mock_calls == [call.release(now + REPLY_TIME)]
+
+
+@simulated
+async def test_it_can_leave_a_watchdog_that_has_stopped():
+    grant, claim, watchdog = granted()
+    watchdog.newcomers.clear()
+    assert grant.leave(grant.users[0], clock.now()) is claim.release.return_value
+
+
+@simulated
+async def test_leaving_at_the_deadline_is_a_loss():
+    grant, claim, _ = granted()
+    with replacing_clock(now=lambda: grant.lease.deadline):
+        assert grant.leave(grant.users[0], clock.now()) is None
+    assert grant.lease.verdict is Loss.NO_ANSWER
+    claim.release.assert_called_once()
+
+
+@pytest.mark.parametrize("options", [{"lease": 0.3}, {"max_hold": 0.3}])
+@simulated
+async def test_a_short_lease_is_planned_for_before_the_grant_comes_of_age(options):
+    _, _, watchdog = granted(**options)
+    watchdog.admit_by.assert_called_once_with(approx(clock.now() + 0.1, abs=1e-9))
 
 
 @simulated

@@ -173,3 +173,13 @@ def test_a_lingering_name_outlasts_its_holder_on_a_fast_server_that_rounds_down(
 
 def test_every_loss_is_news_unless_it_follows_another_or_may_be_a_release():
     assert {loss for loss in Loss if not loss.is_news} == {Loss.USELESS, Loss.UNCLAIMED}
+
+
+def test_it_is_safe_until_the_deadline_or_a_verdict():
+    lease = granted()
+    assert lease.safe_until == lease.deadline
+    lease.confirmed(110, 30, 110)
+    assert lease.safe_until == lease.deadline > 139
+    lease.end(Loss.GONE)
+    lease.confirmed(120, 30, 120)
+    assert lease.safe_until < 0

@@ -17,7 +17,19 @@ EQUIVALENTS = {
         (
             "Grant.__init__",
             "At a tie, it makes the appointment that the watchdog has already.",
-            "if (first_visit := min(self._listen_at, lease.due)) <= watchdog.admits_at:",
+            "if (first_visit := renew_at if renew_at < self._listen_at else self._listen_at) <= watchdog.admits_at:",
+        ),
+        (
+            "Grant.__init__",
+            "At a tie, both are the same time.",
+            "if (first_visit := renew_at if renew_at <= self._listen_at else self._listen_at) < watchdog.admits_at:",
+        ),
+        (
+            "Grant.__init__",
+            "Until they are set, these are only tested for truth or looked up in vain.",
+            "self.appointment = None",
+            "self.lingers = None",
+            'self.labels: Labels | None = ""',
         ),
         (
             "Grant._fall_silent",
