@@ -130,7 +130,8 @@ class Sessions(Connections):
         for session in sessions:
             self.open.remove(session)
             session.close()
-        for pool, binding in list(self.bindings.items()) if sessions else ():
+        # A copy: the garbage collector may unbind a pool at any allocation, even within list(items()).
+        for pool, binding in self.bindings.copy().items() if sessions else ():
             if binding.session in sessions:
                 self._unbind(pool)
 

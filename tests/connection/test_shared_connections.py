@@ -1,12 +1,14 @@
 """Which clients share our connections, and what they still keep apart."""
 
 import gc
+import sys
 import weakref
 
 import pytest
 from redis.asyncio import Redis
 
 from aiolock import AsyncRedisLock
+from aiolock._core.runtime import current_runtime
 
 from ..support.topologies import ClusterGroup, SentinelGroup
 from ..support.waiting import use
@@ -27,6 +29,31 @@ async def test_a_new_client_for_each_request_costs_no_connection_and_is_not_kept
     assert connections_made(server) - before == 1
     gc.collect()
     assert sum(pool() is not None for pool in pools) <= 2  # the first and the last
+
+
+async def test_pools_may_be_collected_while_their_connections_close(client):
+    class Pool:
+        """Unlike some of redis-py's, it is freed as soon as it is dropped."""
+
+    def drop_a_pool(*_):
+        if pools and sys._getframe(1).f_globals["__name__"] == type(sessions).__module__:
+            pools.pop()
+
+    await use(AsyncRedisLock(client, "job"))
+    sessions, pools, thresholds = current_runtime().connections, [Pool() for _ in range(100)], gc.get_threshold()
+    for pool in pools:
+        sessions.bind(client, pool, {})
+    del pool
+    pairs = [(each, each) for each in range(3000)]  # a pair that Python has in stock starts no collection
+    gc.callbacks.append(drop_a_pool)
+    gc.set_threshold(1)
+    try:
+        sessions.close()
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(drop_a_pool)
+        del pairs
+    assert not sessions.bindings
 
 
 @pytest.mark.full
