@@ -14,10 +14,10 @@ from .wait import Wait, reply_due
 
 async def take(hold: HoldState, claim: Claim, options: Options, until: float) -> Busy | None:
     """Add the claim's name to the hold, or say why not. After an error, the caller releases the hold."""
-    runtime, owner, now = hold.runtime, hold.owner, clock.now()
+    runtime, holds, now = hold.runtime, hold.runtime.holds, clock.now()
     reply_by = reply_due(now, until)
-    held = runtime.holds.get((hold.reentry_key, owner.runner, claim.name))
-    if held and owner.acting() is owner.runner and (grant := grant_to_reenter(held, claim, options.reentry)):
+    held = holds.get((hold.reentry_key, hold.owner.acting(runtime.loop), claim.name)) if holds else None
+    if held and (grant := grant_to_reenter(held, claim, options.reentry)):
         hold.join(grant)
         await hold.refresh([grant], None, reply_by)
         return None

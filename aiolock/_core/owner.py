@@ -5,6 +5,7 @@ import weakref
 from abc import ABC, abstractmethod
 from contextvars import ContextVar
 from enum import Enum, auto
+from operator import methodcaller
 from types import FrameType
 
 from .scope import BlockScope
@@ -30,8 +31,8 @@ class Owner(ABC):
     @abstractmethod
     def name(self) -> str: ...
 
-    def acting(self) -> object:
-        """The runner that is asking now. Nothing is re-entered unless that is the owner's own."""
+    def acting(self, loop: asyncio.AbstractEventLoop) -> object:
+        """The runner that is asking now, on the running `loop`. Only it may re-enter."""
         return self.runner
 
     def frames(self) -> list[FrameType]:
@@ -107,14 +108,14 @@ class AnyTask(Owner):
 class TaskOwner(AnyTask):
     """A task of the loop that keeps its holds."""
 
-    __slots__ = ("_by_proxy", "name")
-    name: str
+    __slots__ = ("_by_proxy", "_get_name")
+    name = property(methodcaller("_get_name"))  # each acquire asks, and this runs no Python code
 
     def __init__(self, task: Task | None) -> None:
         if task is None:
             raise RuntimeError(NEEDS_A_TASK)
         self.runner = task
-        self.name = task.get_name()
+        self._get_name = task.get_name
         self._by_proxy = False
         lineage = _lineage.get()
         if not (lineage and lineage[0]() is task):  # those that it spawns may come to wait for what it takes
@@ -124,8 +125,8 @@ class TaskOwner(AnyTask):
         """Its call will run in another task, which it does nothing but wait for."""
         self._by_proxy = True
 
-    def acting(self) -> object:
-        return self.runner if self._by_proxy else asyncio.current_task()
+    def acting(self, loop: asyncio.AbstractEventLoop) -> object:
+        return self.runner if self._by_proxy else asyncio.current_task(loop)
 
     def kin(self) -> list[object]:
         return [asyncio.current_task(), *(task() for task in _lineage.get())]

@@ -107,7 +107,7 @@ class Wait:
 
     def _make_way(self, busy: Busy) -> None:
         """Nobody waits for a lost hold of their own."""
-        self._place = self._hold.reentry_key, self._hold.owner.acting(), self._claim.name
+        self._place = self._hold.reentry_key, self._hold.owner.acting(self._runtime.loop), self._claim.name
         self._runtime.waiting.add(self._place)
         for own, grant in list(self._runtime.holds.get(self._place, {}).items()) if busy.repeats else ():
             grant.ask()

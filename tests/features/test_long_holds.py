@@ -32,6 +32,15 @@ async def test_warn_after_logs_once_with_the_owners_stack(process, client, warni
 
 
 @simulated
+async def test_warn_after_gives_the_name_that_the_task_has_by_then(client, warnings_logged):
+    async with AsyncRedisLock(client, "n", warn_after=1):
+        asyncio.current_task().set_name("invoice 17")
+        await asyncio.sleep(2)
+    [warning] = warnings_logged()
+    assert "'invoice 17'" in warning
+
+
+@simulated
 async def test_longest_wait_is_that_of_the_head(client, rival):
     lock = AsyncRedisLock(client, "n")
     async with lock:

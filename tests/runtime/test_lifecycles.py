@@ -135,3 +135,19 @@ async def test_a_buffered_command_has_no_truth(server, client):
             with pytest.raises(TypeError, match="has not run yet"):
                 bool(unknown)
     assert server.admin.mget("a", "b") == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    "kind", [partial(AsyncRedisLock, name="a"), partial(AsyncRedisMultiLock, names=["a", "b", "c"])]
+)
+@simulated
+async def test_a_call_that_another_task_made_reenters_the_block_that_awaits_it(client, kind):
+    async def inside_a_block(call):
+        async with lock as outer:
+            inner = await call
+            assert inner.owner == outer.owner
+            await inner.release()
+
+    lock = kind(client, wait=0)
+    await asyncio.create_task(inside_a_block(lock.acquire()))
+    assert not await lock.locked()

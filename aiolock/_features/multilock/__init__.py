@@ -53,7 +53,7 @@ async def _take_in_order(
     hold: HoldState, names: Sequence[str], claim_of: Callable[[str], ServerClaim], options: Options, until: float
 ) -> Busy | None:
     """Wait for one name, then try those after it all at once, and so on from the first that is busy."""
-    runner, done, stride = hold.owner.runner, 0, len(names)
+    runner, done, stride = hold.owner.acting(hold.runtime.loop), 0, len(names)
 
     def is_new(name: str) -> bool:
         return (hold.reentry_key, runner, name) not in hold.runtime.holds
