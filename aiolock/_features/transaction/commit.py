@@ -136,7 +136,7 @@ class Commit(Request[list[Reply] | Exception | None]):
     def settle(self, reply: list[Reply] | Exception | None) -> None:
         self.router.open.pop(self, None)
         if not self.future.done():
-            self.future.set_result(reply)
+            self.future.set_result(self.read(reply))
 
     def follow(self, address: Address, asking: bool) -> None:
         self.retry_later()  # MOVED has corrected the map, and a migrating slot is waited for
