@@ -18,7 +18,7 @@ from .._base.log import log
 from .connection import Command, Connection, State
 from .link import ClosedByUs, Reply
 from .pacing import backoff
-from .refusals import Remedy, remedy_for
+from .refusals import Remedy, code_of, remedy_for
 from .topology import Address, Topology
 
 PING_AFTER_SWEEPS = 20
@@ -125,7 +125,7 @@ class Subscriber:
             self._unsharded.add(subscription.connection.address)
         elif remedy_for(error) is Remedy.FOLLOW:
             self._topology.redirected(error, subscription.connection.address)
-        elif not remedy_for(error).passes:
+        elif not remedy_for(error).passes and code_of(error) != "OOM":  # a full Redis 8 will have room again
             self._warn(error, subscription.listeners)
             return
         if self.subscriptions.get(subscription.channel) is subscription:

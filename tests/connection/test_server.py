@@ -2,6 +2,7 @@
 
 import asyncio
 
+import hiredis
 import pytest
 import redis
 
@@ -112,6 +113,27 @@ async def test_a_full_server_still_answers_an_operator(server, client, rival):
     assert await lock.force_release()
     await hold.wait_lost()
     await until(lambda: not server.admin.exists("job"))
+
+
+async def test_subscriptions_that_a_full_server_refused_are_made_once_it_has_room(
+    server, client, rival, monkeypatch, warnings_logged
+):
+    refusal, refused = b"return redis.error_reply('OOM command not allowed')", set()
+
+    def as_on_a_full_redis_8(subscription, connection):
+        refused.add(subscription.channel.rpartition(b":")[2])
+        return hiredis.pack_command((b"EVAL", refusal, b"0"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("aiolock._net.subscriber._Subscription.pack", as_on_a_full_redis_8)
+        hold = await AsyncRedisLock(client, "job", lease=LONG).acquire()
+        waiter = asyncio.create_task(use(AsyncRedisLock(rival, "job")))
+        await until(lambda: {b"evicted", b"queue"} <= refused)
+    await until(lambda: server.admin.pubsub_channels("*:held:0"))
+    await until_listening(server.admin, "job")
+    await hold.release()
+    await waiter
+    assert warnings_logged() == []
 
 
 @pytest.mark.parametrize("taken", [False, True])
