@@ -43,6 +43,15 @@ def test_a_seed_has_one_history_in_any_process():
         assert elsewhere.stdout.splitlines() == "".join(traces).splitlines()
 
 
+def test_a_seed_has_one_history_on_any_host(monkeypatch):
+    """A holder's host and pid are in replies, whose lengths must not change what chance is asked."""
+    traces = set()
+    for host in ("h", "h" * 3000):
+        monkeypatch.setattr("socket.gethostname", lambda host=host: host)
+        traces.add(simulate(940).trace)
+    assert len(traces) == 1
+
+
 def test_a_failure_shows_its_seed_and_what_led_to_it(monkeypatch, capsys):
     honest = Hold.remaining.fget
     monkeypatch.setattr(Hold, "remaining", property(lambda hold: 2 * honest(hold)))

@@ -98,7 +98,8 @@ class Link:
             self.proxy.replies_lost += 1
             self.abort()
             return
-        middle = self.proxy.world.random.randrange(len(data)) if self.proxy.fragmenting else 0
+        # One draw and two pieces, whatever the length: that depends on the real host's name and our pid.
+        middle = 1 + int(self.proxy.world.random.random() * (len(data) - 1)) if self.proxy.fragmenting else 0
         for piece in filter(None, (data[:middle], data[middle:])):
             self._last_reply = self._carry(self._last_reply, self.proxy.reply_delay, self._transport.receive, piece)
 

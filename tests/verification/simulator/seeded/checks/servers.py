@@ -20,6 +20,7 @@ class ServerChecks:
         self._places = {}  # of each name and waiter: its place in the order of arrival, and its ticket
         self._arrivals = count()
         self._changed = {}  # when each name last did
+        self._granted = {}  # and when it was last granted
         self._found_out = {}  # when a client first met each name after a loss of data
         stage.ledger.on_change.append(self._check)
 
@@ -121,8 +122,12 @@ class ServerChecks:
         stage, changed = self._stage, self._changed.get(name, -inf)
         self._changed[name] = now = stage.world.now
         tampered = stage.ledger.tampered[server]
-        if tampered > changed:  # nobody knows of that until this command
+        emptied = not before.queue and all(entry.until < now for entry in before.entries.values())
+        # Nobody knows of that until this command, or until the keys that it spared have gone too.
+        if tampered > changed or (emptied and tampered > self._granted.get(name, -inf)):
             self._found_out[name] = now
+        if any(entry.fence and owner not in before.entries for owner, entry in after.entries.items()):
+            self._granted[name] = now
         if stage.connected and before.queue and changed > stage.ledger.short_until[server]:
             holders = [entry.until for entry in before.entries.values() if entry.fence]
             found_out = self._found_out.get(name, -inf) + YOUNG_HOLDS
