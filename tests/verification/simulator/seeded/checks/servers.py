@@ -85,7 +85,7 @@ class ServerChecks:
         earlier = {owner for owner, entry in before.entries.items() if entry.until > now}
         used = 0
         # One command may let several in, each under its own limit.
-        for owner in sorted(modes, key=lambda each: (each not in earlier, self._place(name, each))):
+        for owner in sorted(modes, key=lambda each: (each not in earlier, self._ticket(name, each))):
             mode = modes[owner]
             used += int(mode[2]) if mode[2:] else 1
             if mode[1:] and owner not in earlier:
@@ -102,6 +102,10 @@ class ServerChecks:
 
     def _place(self, name, owner):
         return self._places.get((name, owner), (inf, None))[0]
+
+    def _ticket(self, name, owner):
+        """A try that looks again has one too, though it is never seen in the queue."""
+        return self._places.get((name, owner), (inf, None))[1] or self._stage.ledger.tickets.get(owner) or inf
 
     def _check_order(self, name, before, after):
         now = self._stage.world.now
