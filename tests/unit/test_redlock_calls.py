@@ -1,6 +1,7 @@
 """What a Redlock's claim asks of each server, and makes of the answers. The servers' claims are stand-ins here."""
 
 import asyncio
+from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -96,6 +97,14 @@ async def test_a_refusal_ignores_the_holder_of_a_minority(monkeypatch):
     first, *rest = busy("b", look_in=1), busy("a", look_in=4), busy("a", look_in=3)
     answer = bench.claim._busy([first, *rest], 2, 0)  # a vote on five servers may gather these
     assert (answer.held_by, answer.holder.owner, answer.look_in) == ("by a", "a", 3)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@simulated
+async def test_a_split_vote_is_repeated_for_as_long_as_any_server_is_undecided(monkeypatch, order):
+    """As after a force release that one server has yet to run, or ran before the holder's vote reached it."""
+    refusals = [busy("a"), replace(busy(None), repeats=100)][::order]
+    assert (await Bench(monkeypatch).attempt(*refusals, GRANT)).repeats == 100
 
 
 @simulated

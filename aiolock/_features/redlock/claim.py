@@ -146,17 +146,18 @@ class RedlockClaim:
         self._behind_a_string = any(member.behind_a_string for member in self._members)
         if votes >= majority:
             self._splits = 0
-            look_in = min(busy.look_in for busy in theirs)
+            look_in, repeats = min(busy.look_in for busy in theirs), max(busy.repeats for busy in theirs)
         else:
             self._splits += 1
             look_in = clock.jitter(0.001, min(max(took, 0.002) * 2 ** min(self._splits, 10), LONGEST_BACKOFF))
+            repeats = max(REPEATS, *(busy.repeats for busy in refusals))
         return Busy(
             self.name,
             look_in,
             self._ticket,
             held_by=theirs[0].held_by,
             holder=theirs[0].holder,
-            repeats=max(REPEATS if self._splits else 0, *(busy.repeats for busy in theirs)),
+            repeats=repeats,
         )
 
     def _drop_priority(self, reply_by: float) -> list[Future[Confirmation]]:
