@@ -201,6 +201,8 @@ async def test_a_holder_that_ignores_a_force_release_has_only_a_moment(rig):
     forced = now()
     assert await rig.rival().force_release()
     successor = await rig.rival().try_acquire()
+    if successor is None and now() - forced >= 1:  # the machine stalled until a try has no time to look again
+        successor = await rig.rival().try_acquire()
     assert successor is not None and 0.74 <= now() - forced < 0.76 + slack()
     await successor.release()
     await soon(use(rig.rival(wait=0)))

@@ -100,8 +100,9 @@ class Process:
         ended = self.world.run_until(lambda: shutdown.done() and self.loop.next_due() > -inf, 600)
         self.killed = True
         self.loop.close()
-        assert ended, f"{self.name} does not shut down: {self.loop.tasks()}"
-        shutdown.result()
+        if not self.world.has_failed:
+            assert ended, f"{self.name} does not shut down: {self.loop.tasks()}"
+            shutdown.result()
 
     def due(self):
         """The true time of its next turn."""

@@ -32,6 +32,7 @@ class World:
         self.current = None  # the process whose code is running
         self.ports = {}  # the proxy that answers at each
         self.stray_errors = []  # what reached an event loop's exception handler
+        self.has_failed = False  # so a process that can't end well is no news, and must not hide why
         self.on_turn = []  # called with a process before and after each turn of its loop
         self._events = []
         self._serials = count()

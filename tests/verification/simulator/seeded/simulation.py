@@ -41,7 +41,7 @@ def simulate(seed):
         stage = Stage(world)
         with stage.trace.capturing_logs():
             _play(stage)
-            stage.trace.closed = True
+            stage.trace.closed, world.has_failed = True, stage.violation is not None
             world.close()
     return Outcome(seed, stage.trace.text(), stage.violation)
 
