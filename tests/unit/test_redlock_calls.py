@@ -108,6 +108,15 @@ async def test_a_split_vote_is_repeated_for_as_long_as_any_server_is_undecided(m
 
 
 @simulated
+async def test_a_holder_with_a_majority_starts_the_back_off_anew(monkeypatch):
+    bench, split = Bench(monkeypatch), [busy("a"), busy("b")]
+    with replacing_clock(jitter=lambda _, longest: longest):
+        first, second = (bench.claim._busy(split, 2, 0).look_in for _ in range(2))
+        bench.claim._busy([busy("a"), busy("a")], 2, 0)
+        assert bench.claim._busy(split, 2, 0).look_in == first < second
+
+
+@simulated
 async def test_servers_that_name_no_holder_count_as_one(monkeypatch):
     answer = await Bench(monkeypatch).attempt(GRANT, busy(None, look_in=4), busy(None, look_in=3))
     assert (answer.holder, answer.look_in, answer.repeats) == (None, 3, 0)
